@@ -1,0 +1,3 @@
+from mistral_triton.commands.main import main
+
+main()

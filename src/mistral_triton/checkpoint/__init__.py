@@ -1,0 +1,1 @@
+"""What the steps read from a model's folder."""

@@ -1,0 +1,126 @@
+"""The bytes and control tokens of a tokenizer file, without the cost of a whole tokenizer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+
+from mistral_triton.errors import SetupError
+
+_VERSIONS = (3, 7, 11, 13, 15)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    path: Path
+    version: int
+    token_bytes: list[bytes]  # by id; empty for a control token
+    controls: dict[str, int]
+    split_pattern: str | None  # Tekken's; SentencePiece has none
+
+    @classmethod
+    def load(cls, path: Path) -> "Vocabulary":
+        try:
+            vocabulary = _tekken(path) if path.suffix == ".json" else _sentencepiece(path)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise SetupError(f"{path} is not a Mistral tokenizer file: {error}.") from None
+        if vocabulary.version not in _VERSIONS:
+            raise SetupError(
+                f"{path} is a v{vocabulary.version} tokenizer; the versions served are {_VERSIONS}."
+            )
+        return vocabulary
+
+    @property
+    def is_sentencepiece(self) -> bool:
+        """SentencePiece puts a space of its own before each run of text."""
+        return self.split_pattern is None
+
+    @property
+    def eos(self) -> int:
+        return self.controls["</s>"]
+
+    @property
+    def has_think_tokens(self) -> bool:
+        return self.version >= 13 and "[THINK]" in self.controls
+
+    @property
+    def has_think_tags(self) -> bool:
+        return self.version == 11
+
+    @cached_property
+    def control_names(self) -> dict[int, str]:
+        return {token: name for name, token in self.controls.items()}
+
+    def spell(self, ids: Iterable[int], control: str = "{}") -> str:
+        """The text of `ids`, with each control token's name in the pattern `control`."""
+        parts = []
+        for is_control, run in groupby(ids, self.control_names.__contains__):
+            if is_control:
+                parts += [control.format(self.control_names[token]) for token in run]
+            else:
+                text = b"".join(self.token_bytes[token] for token in run).decode(errors="replace")
+                parts.append(text.removeprefix(" ") if self.is_sentencepiece else text)
+        return "".join(parts)
+
+
+class _Token(msgspec.Struct, gc=False):
+    token_bytes: bytes
+
+
+class _Control(msgspec.Struct):
+    rank: int
+    token_str: str
+
+
+class _Config(msgspec.Struct):
+    pattern: str
+    version: str
+    default_vocab_size: int
+    default_num_special_tokens: int
+
+
+class _TekkenFile(msgspec.Struct):
+    config: _Config
+    vocab: list[_Token]
+    special_tokens: list[_Control] | None = None
+
+
+def _tekken(path: Path) -> Vocabulary:
+    file = msgspec.json.decode(path.read_bytes(), type=_TekkenFile)
+    reserved = file.config.default_num_special_tokens
+    ordinary = file.vocab[: file.config.default_vocab_size - reserved]
+    if file.special_tokens is None:  # files before v11 leave the list to mistral-common
+        from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+        file.special_tokens = msgspec.convert(
+            msgspec.to_builtins(Tekkenizer.DEPRECATED_SPECIAL_TOKENS), list[_Control]
+        )
+    names = {control.rank: control.token_str for control in file.special_tokens}
+    return Vocabulary(
+        path,
+        version=int(file.config.version.removeprefix("v")),
+        token_bytes=[b""] * reserved + [token.token_bytes for token in ordinary],
+        controls={names.get(rank, f"<SPECIAL_{rank}>"): rank for rank in range(reserved)},
+        split_pattern=file.config.pattern,
+    )
+
+
+def _sentencepiece(path: Path) -> Vocabulary:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor(model_file=str(path))
+    token_bytes, controls = [], {}
+    for token in range(model.vocab_size()):
+        piece = model.id_to_piece(token)
+        if model.is_control(token) or model.is_unknown(token):
+            controls[piece] = token
+            token_bytes.append(b"")
+        elif model.is_byte(token):
+            token_bytes.append(bytes.fromhex(piece[3:5]))
+        else:
+            token_bytes.append(piece.replace("▁", " ").encode())
+    version = int(path.suffix.removeprefix(".v").partition("m")[0])
+    return Vocabulary(path, version, token_bytes, controls, split_pattern=None)

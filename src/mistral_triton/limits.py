@@ -1,0 +1,26 @@
+"""Bounds on one request, each set above what clients really send. docs/operations.md lists them."""
+
+from mistral_triton.errors import RequestError
+
+BODY_BYTES = 32 << 20  # a million tokens of escaped JSON take about 6 MB
+JSON_DEPTH = 128
+MESSAGES = 50_000
+TOOLS = 1024
+TOOL_NAME_CHARS = 256
+SCHEMA_BYTES = 512 << 10
+COMPILE_SECONDS = 1.5
+STOP_STRINGS = 32
+STOP_STRING_CHARS = 1024
+CHOICES = 128
+TOP_LOGPROBS = 20
+LOGIT_BIASES = 1024
+
+
+def enforce(amount: int, limit: int, what: str, param: str | None) -> None:
+    if amount > limit:
+        raise RequestError(f"The limit on {what} is {limit}; this request has {amount}.", param)
+
+
+def enforce_body_size(size: int) -> None:
+    if size > BODY_BYTES:
+        raise RequestError(f"The limit on body size is {BODY_BYTES} bytes.", status=413)

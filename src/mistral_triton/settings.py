@@ -1,0 +1,111 @@
+"""Every setting. Each is a `MISTRAL_TRITON_*` variable, and a flag of the same name."""
+
+import os
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from mistral_triton.errors import SetupError
+
+EngineName = Literal["trtllm", "transformers", "replay"]
+Count = Annotated[int, Meta(ge=1)]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    model: Annotated[str, Meta(description="a Hugging Face model name, or a folder")]
+    served_model_name: Annotated[
+        str | None, Meta(description="the name that clients use (default: the value of --model)")
+    ] = None
+    engine: Annotated[
+        EngineName | None,
+        Meta(description="trtllm, transformers or replay (default: trtllm where installed)"),
+    ] = None
+    max_context: Annotated[
+        Count | None, Meta(description="tokens of prompt plus reply (default: the checkpoint's)")
+    ] = None
+    strict_tools: Annotated[
+        bool, Meta(description="hold every tool to its schema, as far as it can be enforced")
+    ] = False
+    checkpoint_system_prompt: Annotated[
+        bool, Meta(description="open every chat with the checkpoint's SYSTEM_PROMPT.txt")
+    ] = False
+    tensor_parallel_size: Annotated[Count, Meta(description="trtllm: GPUs per layer")] = 1
+    pipeline_parallel_size: Annotated[Count, Meta(description="trtllm: pipeline stages")] = 1
+    trtllm_options: Annotated[
+        str | None, Meta(description="trtllm: a YAML file of further arguments for LLM")
+    ] = None
+    replay: Annotated[str | None, Meta(description="replay: a JSON Lines file of outputs")] = None
+    max_streams: Annotated[Count, Meta(description="open streams beyond which to answer 429")] = (
+        2048
+    )
+
+    @property
+    def engine_name(self) -> EngineName:
+        return self.engine or ("trtllm" if find_spec("tensorrt_llm") else "transformers")
+
+    @property
+    def model_name(self) -> str:
+        return self.served_model_name or self.model
+
+
+class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True):
+    host: Annotated[str, Meta(description="the address to listen on")] = "127.0.0.1"
+    port: Annotated[Port, Meta(description="the port to listen on")] = 9000
+    api_key: Annotated[
+        str | None, Meta(description="require this key on every route except health")
+    ] = None
+    max_requests: Annotated[Count, Meta(description="open requests beyond which to answer 429")] = (
+        2048
+    )
+    drain_seconds: Annotated[
+        int, Meta(ge=0, description="how long open requests may run on after SIGTERM")
+    ] = 30
+    triton_url: Annotated[
+        str | None, Meta(description="attach to a running Triton at this gRPC HOST:PORT")
+    ] = None
+    triton_metrics_url: Annotated[
+        str | None, Meta(description="the metrics URL of that running Triton")
+    ] = None
+    triton_host: Annotated[str, Meta(description="the address of Triton's own ports")] = "127.0.0.1"
+    triton_grpc_port: Annotated[Port | None, Meta(description="default: a free port")] = None
+    triton_http_port: Annotated[Port | None, Meta(description="default: a free port")] = None
+
+
+def variable(field: str) -> str:
+    return f"MISTRAL_TRITON_{field.upper()}"
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def both_spellings(field: str) -> str:
+    return f"{variable(field)} ({flag(field)})"
+
+
+Kind = TypeVar("Kind", Settings, FrontendSettings)
+
+
+def read_settings(kind: type[Kind], environment: Mapping[str, str] = os.environ) -> Kind:
+    values = {}
+    for field in msgspec.structs.fields(kind):
+        text = environment.get(variable(field.name), "").strip()
+        if not text and field.required:
+            raise SetupError(f"Set {both_spellings(field.name)}: {describe(field)}.")
+        if text:
+            try:
+                values[field.name] = msgspec.convert(text, field.type, strict=False)
+            except msgspec.ValidationError as error:
+                raise SetupError(
+                    f"{both_spellings(field.name)} is wrong ({error}): {describe(field)}."
+                ) from None
+    return kind(**values)
+
+
+def describe(field: msgspec.structs.FieldInfo) -> str:
+    description: str = field.type.__metadata__[-1].description
+    return description

@@ -1,0 +1,106 @@
+"""What passes from preprocessing to the engine, and from the engine to postprocessing.
+
+A channel is one open Triton request, down which the engine sends numbered batches. A plain
+client's request is the channel for its own reply. A frontend opens one channel, its feed, for all
+its requests, because Triton's cost is per response and not per token.
+
+Keys are random and made by preprocessing, so only a stream's owner can name it.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from mistral_triton.wire.updates import Start
+
+# Where the reply stands when generation begins. "raw" is a completion, which has only content.
+Opening = Literal["start", "reasoning", "content", "raw"]
+# A token's log probability, and the likeliest (token, log probability) pairs at its position.
+TokenLogprobs = tuple[float, list[tuple[int, float]]]
+
+
+class Sampling(Struct, frozen=True, kw_only=True):
+    max_tokens: int
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0  # 0 is off
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    seed: int | None = None
+    logit_bias: dict[int, float] = {}
+    top_logprobs: int | None = None  # None asks for no log probabilities at all
+
+
+class ParsePlan(Struct, kw_only=True):
+    tools: dict[
+        str, str
+    ] = {}  # the name in the prompt -> the client's; empty if none may be called
+    bare_arrays: bool = False
+    opening: Opening = "start"
+    stop: list[str] = []
+    include_reasoning: bool = True
+
+
+class Delivery(Struct, kw_only=True):
+    """All that postprocessing needs to know of a request. The engine only passes it on."""
+
+    plan: ParsePlan
+    start: Start
+    stream: bool
+    text_output: Literal["reply", "arguments"] = "reply"
+
+
+class Job(Struct, tag=True, kw_only=True):
+    key: str
+    feed: str | None
+    prompts: list[bytes]  # int32 ids
+    choices_per_prompt: int
+    grammar: str | None
+    sampling: Sampling
+    delivery: Delivery
+
+
+class OpenFeed(Struct, tag=True):
+    key: str
+
+
+class Stop(Struct, tag=True):
+    """End one choice, a whole request, or a feed with everything on it."""
+
+    key: str
+    choice: int | None = None
+
+
+Order = Job | OpenFeed | Stop
+
+
+class Piece(Struct, array_like=True, gc=False):
+    key: str
+    choice: int
+    ids: list[int]
+    logprobs: list[TokenLogprobs] | None = None
+    delivery: Delivery | None = None  # in a request's first piece
+    end: Literal["stop", "length", "abort", "error"] | None = None
+    cached_tokens: int = 0
+    error: str | None = None
+
+
+class Batch(Struct, tag=True, array_like=True):
+    channel: str
+    number: int
+    is_feed: bool
+    is_last: bool
+    pieces: list[Piece]
+
+
+class RollCall(Struct, tag=True, array_like=True):
+    """The engine asks which of its open channels' batches still arrive."""
+
+    channels: list[str]
+
+
+def feed_key(feed: str, ticket: int) -> str:
+    """The key of a frontend's request, which it must know before any answer."""
+    return f"{feed}.{ticket}"
