@@ -1,0 +1,1 @@
+"""Step 3: new ids become content, reasoning and tool calls."""

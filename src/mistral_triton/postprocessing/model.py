@@ -1,0 +1,61 @@
+"""The `postprocessing` model."""
+
+import logging
+from typing import Any
+
+import msgspec
+
+from mistral_triton.checkpoint.files import Checkpoint
+from mistral_triton.checkpoint.vocabulary import Vocabulary
+from mistral_triton.postprocessing.channels import Channels
+from mistral_triton.postprocessing.parser.token_table import TokenTable
+from mistral_triton.settings import Settings, read_settings
+from mistral_triton.wire import tensors
+from mistral_triton.wire.jobs import Batch, RollCall, Stop
+from mistral_triton.wire.updates import FeedMessage
+
+_log = logging.getLogger(__name__)
+
+
+class PostprocessingModel:
+    def initialize(self, args: dict[str, str]) -> None:
+        with tensors.loading():
+            checkpoint = Checkpoint.locate(read_settings(Settings))
+            self._channels = Channels(TokenTable(Vocabulary.load(checkpoint.tokenizer_file)))
+        self._decode = msgspec.msgpack.Decoder(Batch | RollCall).decode
+
+    def execute(self, requests: list[Any]) -> None:
+        for request in requests:
+            sender, message = request.get_response_sender(), None
+            try:
+                message = self._decode(tensors.read(request, "batch"))
+                outputs = self._outputs(message)
+            except Exception as error:
+                tensors.send_error(sender, error)
+                if isinstance(message, Batch) and not message.is_last:
+                    self._channels.stops.append(Stop(message.channel))
+            else:
+                tensors.send(sender, outputs, final=True)
+        while self._channels.stops:
+            stop = tensors.message_tensor("order", self._channels.stops.pop())
+            try:
+                tensors.ask("tensorrt_llm", stop, ["batch"])
+            except ConnectionError as error:
+                _log.error("Could not tell the engine to stop a stream: %s", error)
+
+    def _outputs(self, message: Batch | RollCall) -> list[Any]:
+        if isinstance(message, RollCall):
+            arrived = self._channels.answer(message)
+            return [tensors.text_tensor("response", msgspec.json.encode(arrived))]
+        updates, direct = self._channels.parse(message)
+        if direct is None:
+            packed = msgspec.msgpack.encode(FeedMessage(message.channel, updates))
+            return [tensors.text_tensor("response", packed)]
+        if (outputs := direct.outputs(updates)) is None:
+            return []
+        return [
+            tensors.text_tensor("response", msgspec.json.encode(outputs.response)),
+            tensors.text_tensor("text_output", outputs.text_output.encode()),
+            tensors.count_tensor("num_input_tokens", outputs.num_input_tokens),
+            tensors.count_tensor("num_output_tokens", outputs.num_output_tokens),
+        ]

@@ -1,0 +1,1 @@
+"""The one parser: ids in, events out, no I/O."""

@@ -1,0 +1,21 @@
+"""Each token's text, worked out once for all streams."""
+
+from mistral_triton.checkpoint.vocabulary import Vocabulary
+
+
+class TokenTable:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        # None for a control token, and for one that holds only part of a character.
+        self.texts = [_whole_text(token) for token in vocabulary.token_bytes]
+
+    def bytes_of(self, token: int) -> bytes:
+        """Empty for a control token, and for the padding that some models have past the end."""
+        return self.vocabulary.token_bytes[token] if token < len(self.texts) else b""
+
+
+def _whole_text(token: bytes) -> str | None:
+    try:
+        return token.decode() or None
+    except UnicodeDecodeError:
+        return None
