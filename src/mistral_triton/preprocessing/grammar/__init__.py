@@ -1,0 +1,1 @@
+"""Describe the permitted replies to llguidance."""

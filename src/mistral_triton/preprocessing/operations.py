@@ -1,0 +1,56 @@
+"""Turn one Triton request into an order for the engine, or into an answer."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from mistral_triton import limits
+from mistral_triton.preprocessing.preprocessor import Preprocessor
+from mistral_triton.preprocessing.request.classic import classic_request
+from mistral_triton.settings import Settings
+from mistral_triton.wire.envelope import Description, Envelope
+from mistral_triton.wire.jobs import OpenFeed, Order, feed_key
+from mistral_triton.wire.json_body import decode_body, enforce_depth
+
+
+class Operations:
+    def __init__(self, settings: Settings) -> None:
+        self.preprocessor = Preprocessor(settings)
+        self._description = Description(
+            settings.model_name,
+            settings.engine_name,
+            f"v{self.preprocessor.vocabulary.version}",
+            self.preprocessor.context.length,
+        )
+
+    def perform(self, read: Callable[[str], Any]) -> Order | bytes:
+        """`read` gives an input's row, or None."""
+        wrapping, request = read("envelope"), read("request")
+        envelope = (
+            Envelope() if wrapping is None else decode_body(wrapping[0], Envelope, "envelope")
+        )
+        if envelope.operation == "feed":
+            return OpenFeed(secrets.token_hex(16))
+        if envelope.operation == "describe":
+            return msgspec.json.encode(self._description)
+        only_arguments = False
+        if request is None:
+            envelope.operation, body, only_arguments = classic_request(read)
+        else:
+            body = request[0]
+        limits.enforce_body_size(len(body))
+        enforce_depth(body)
+        if envelope.operation == "tokenize":
+            tokens = self.preprocessor.tokenize(body)
+            return msgspec.json.encode({"count": len(tokens), "tokens": tokens})
+        if envelope.operation == "detokenize":
+            return msgspec.json.encode({"prompt": self.preprocessor.detokenize(body)})
+        is_chat = envelope.operation == "chat"
+        job = self.preprocessor.chat(body) if is_chat else self.preprocessor.completion(body)
+        if only_arguments:
+            job.delivery.text_output = "arguments"
+        if envelope.feed:
+            job.feed, job.key = envelope.feed, feed_key(envelope.feed, envelope.ticket)
+        return job

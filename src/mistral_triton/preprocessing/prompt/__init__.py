@@ -1,0 +1,1 @@
+"""Apply Mistral's chat template."""

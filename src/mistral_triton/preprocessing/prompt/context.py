@@ -1,0 +1,44 @@
+"""Keep a prompt within the model's context, and refuse a huge one without tokenising it all."""
+
+from collections.abc import Iterable
+
+from mistral_triton.checkpoint.text_encoder import TextEncoder
+from mistral_triton.errors import RequestError
+
+_SLICE_CHARACTERS = 1 << 16
+_TOKENS_ADDED_BY_A_CUT = 16
+
+
+class Context:
+    def __init__(self, length: int, encode: TextEncoder) -> None:
+        self.length = length
+        self._encode = encode
+
+    def fit(self, segments: Iterable[bytes], param: str) -> bytes:
+        parts, size = [], 0
+        for segment in segments:
+            parts.append(segment)
+            size += len(segment)
+            if size // 4 >= 2 * self.length:  # up to here, the client is told the exact length
+                raise self._exceeded(f"over {size // 4}", param)
+        if size // 4 >= self.length:
+            raise self._exceeded(str(size // 4), param)
+        return b"".join(parts)
+
+    def screen(self, text: str, param: str) -> None:
+        if len(text) < 8 * self.length:
+            return
+        tokens = 0
+        for at in range(0, len(text), _SLICE_CHARACTERS):
+            tokens += len(self._encode(text[at : at + _SLICE_CHARACTERS])) - _TOKENS_ADDED_BY_A_CUT
+            if tokens > self.length:
+                raise self._exceeded(f"over {tokens}", param)
+
+    def _exceeded(self, tokens: str, param: str) -> RequestError:
+        # Agent frameworks look for OpenAI's wording and code to know that they must trim.
+        return RequestError(
+            f"This model's maximum context length is {self.length} tokens, reply included. "
+            f"The prompt is too long: it has {tokens} tokens.",
+            param,
+            code="context_length_exceeded",
+        )

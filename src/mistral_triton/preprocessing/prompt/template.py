@@ -1,0 +1,110 @@
+"""mistral-common's chat template, applied one turn at a time so that each turn can be cached."""
+
+import json
+from array import array
+from collections.abc import Iterator
+from typing import Any, cast
+
+from mistral_common.protocol.instruct.chunk import ContentChunk, TextChunk, ThinkChunk
+from mistral_common.protocol.instruct.messages import (
+    AssistantMessage,
+    SystemMessage,
+    ToolMessage,
+    UserMessage,
+)
+from mistral_common.protocol.instruct.request import ModelSettings
+from mistral_common.protocol.instruct.tool_calls import Function, FunctionCall, Tool, ToolCall
+
+from mistral_triton.preprocessing.cache import Cache
+from mistral_triton.preprocessing.repair.turns import Call, Turn
+from mistral_triton.preprocessing.report import Report
+from mistral_triton.preprocessing.request.tools import Toolbox
+from mistral_triton.wire.json_body import nests_too_deeply
+
+
+def packed(ids: list[int]) -> bytes:
+    return array("i", ids).tobytes()
+
+
+class ChatTemplate:
+    def __init__(self, instruct_tokenizer: Any, version: int) -> None:
+        self._instruct = instruct_tokenizer
+        self._version = version
+        self._start = packed(instruct_tokenizer.start())
+        self._cache: Cache[bytes] = Cache(megabytes=64)
+
+    def segments(
+        self, turns: list[Turn], toolbox: Toolbox, settings: ModelSettings, report: Report
+    ) -> Iterator[bytes]:
+        """The prompt's int32 ids, in parts."""
+        questions = [turn for turn in turns if turn.role == "user"]
+        carrier = questions[0 if self._version >= 13 else -1] if questions else None
+        yield self._start
+        for turn in turns:
+            if turn is carrier:
+                yield self._preamble(toolbox, settings, report)
+            is_prefix = turn is turns[-1] and turn.role == "assistant"
+            key = (turn.role, turn.content, turn.calls, turn.call_id, is_prefix)
+            ids = self._cache.get(key, report)
+            if ids is None:
+                ids = packed(self._encode(turn, is_prefix))
+                self._cache.put(key, ids, len(ids) + turn.characters)
+            yield ids
+
+    def _preamble(self, toolbox: Toolbox, settings: ModelSettings, report: Report) -> bytes:
+        key = (toolbox.source, settings.model_dump_json())
+        if (cached := self._cache.get(key, report)) is not None:
+            return cached
+        tools = [
+            Tool(function=Function(name=t.name, description=t.description, parameters=t.parameters))
+            for t in toolbox.tools
+        ]
+        ids, _, _ = self._instruct.encode_user_message(
+            UserMessage(content=""), tools, is_last=True, is_first=True, settings=settings
+        )
+        preamble = packed(ids[:-2])  # without the empty turn's [INST] and [/INST]
+        return self._cache.put(key, preamble, len(preamble) + sum(map(len, key)))
+
+    def _encode(self, turn: Turn, is_prefix: bool) -> list[int]:
+        instruct = self._instruct
+        if turn.role == "user":
+            question = UserMessage(content=turn.text)
+            ids, _, _ = instruct.encode_user_message(question, None, is_last=False, is_first=False)
+        elif turn.role == "system":
+            ids, _ = instruct.encode_system_message(SystemMessage(content=_chunks(turn)))
+        elif turn.role == "tool":
+            text = _parseable(turn.text or "{}") if self._version < 7 else turn.text
+            result = ToolMessage(content=text, tool_call_id=turn.call_id)
+            ids, _, _ = instruct.encode_tool_message(result, False)
+        else:
+            calls = list(map(_tool_call, turn.calls)) or None
+            reply = AssistantMessage(content=_chunks(turn), tool_calls=calls, prefix=is_prefix)
+            ids = instruct.encode_assistant_message(reply, False)
+        return cast(list[int], ids)
+
+
+def _chunks(turn: Turn) -> str | list[ContentChunk]:
+    if all(isinstance(part, str) for part in turn.content):
+        return turn.text
+    return [
+        TextChunk(text=part)
+        if isinstance(part, str)
+        else ThinkChunk(thinking=part.text, closed=part.closed)
+        for part in turn.content
+    ]
+
+
+def _tool_call(call: Call) -> ToolCall:
+    function = FunctionCall(name=call.name, arguments=_parseable(call.arguments))
+    return ToolCall(id=call.id, function=function)
+
+
+def _parseable(text: str) -> str:
+    """mistral-common quotes text that is not JSON, but raises on JSON that Python cannot hold."""
+    if nests_too_deeply(text.encode()):
+        return json.dumps(text)
+    try:
+        json.loads(text)
+    except ValueError:
+        return json.dumps(text)
+    return text

@@ -1,0 +1,1 @@
+"""Bring any history that OpenAI accepts into the form that Mistral's template needs."""
