@@ -1,0 +1,5 @@
+from mistral_triton.postprocessing.model import PostprocessingModel
+
+
+class TritonPythonModel(PostprocessingModel):
+    pass

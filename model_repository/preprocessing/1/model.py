@@ -1,0 +1,5 @@
+from mistral_triton.preprocessing.model import PreprocessingModel
+
+
+class TritonPythonModel(PreprocessingModel):
+    pass

@@ -1,0 +1,5 @@
+from mistral_triton.engine.model import EngineModel
+
+
+class TritonPythonModel(EngineModel):
+    pass

@@ -1,0 +1,1 @@
+"""Step 2: prompt ids become a stream of new ids."""

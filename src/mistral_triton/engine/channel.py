@@ -1,0 +1,123 @@
+"""Tokens that wait to be sent, and the Triton request that will carry them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from threading import Event, Lock
+from typing import Literal
+
+from mistral_triton.errors import RequestError
+from mistral_triton.wire.jobs import Batch, Delivery, Piece, TokenLogprobs
+
+# Postprocessing parses this many in a few milliseconds, so no stream waits long for another.
+_PIECE_TOKENS = 4096
+
+
+@dataclass
+class Agenda:
+    """What is due to be sent. Its lock guards all channels and streams."""
+
+    lock: Lock = field(default_factory=Lock)
+    wake: Event = field(default_factory=Event)
+    due: dict["Channel", None] = field(default_factory=dict)
+
+    def add(self, channel: "Channel") -> None:
+        if channel not in self.due:
+            self.due[channel] = None
+            self.wake.set()
+
+
+class Stream:
+    """One choice's `Sink`."""
+
+    def __init__(self, channel: "Channel", key: str, choice: int, delivery: Delivery) -> None:
+        self.key = key
+        self.choice = choice
+        self.ended = False
+        self.on_abort: Callable[[], object] | None = None
+        self._channel = channel
+        self._lock = channel.agenda.lock
+        # If nobody reads along, tokens can wait for the end or the next heartbeat.
+        self._eager = delivery.stream or bool(delivery.plan.stop)
+        self._ids: list[int] = []
+        self._logprobs: list[TokenLogprobs] = []
+        self._last: Piece | None = None
+
+    def write(self, ids: list[int], logprobs: Sequence[TokenLogprobs] = ()) -> None:
+        with self._lock:
+            if self.ended:
+                return
+            if not self._ids:
+                self._channel.waiting[self] = None
+                if self._eager:
+                    self._channel.agenda.add(self._channel)
+            self._ids += ids
+            self._logprobs += logprobs
+
+    def end(self, reason: Literal["stop", "length"], cached_tokens: int = 0) -> None:
+        self._close(Piece(self.key, self.choice, [], end=reason, cached_tokens=cached_tokens))
+
+    def fail(self, error: RequestError) -> None:
+        self._close(Piece(self.key, self.choice, [], end="error", error=error.to_text()))
+
+    def abort(self) -> None:
+        if self._close(Piece(self.key, self.choice, [], end="abort")) and self.on_abort:
+            self.on_abort()
+
+    def take(self) -> Piece:
+        """Call with the lock held."""
+        if len(self._ids) > _PIECE_TOKENS:
+            piece = Piece(self.key, self.choice, [])
+            self._channel.waiting[self] = None
+            self._channel.agenda.add(self._channel)
+        else:
+            piece = self._last or Piece(self.key, self.choice, [])
+        piece.ids, self._ids = self._ids[:_PIECE_TOKENS], self._ids[_PIECE_TOKENS:]
+        if self._logprobs:
+            piece.logprobs = self._logprobs[:_PIECE_TOKENS]
+            del self._logprobs[:_PIECE_TOKENS]
+        return piece
+
+    def _close(self, last: Piece) -> bool:
+        with self._lock:
+            if self.ended:
+                return False
+            self.ended, self._last = True, last
+            self._channel.waiting[self] = None
+            self._channel.agenda.add(self._channel)
+            return True
+
+
+@dataclass
+class OpenJob:
+    unsent_delivery: Delivery | None
+    streams: dict[int, Stream]
+    release: Callable[[], None] | None  # ends the Triton request of a job that is on a feed
+
+
+class Channel:
+    def __init__(
+        self, agenda: Agenda, key: str, send: Callable[[Batch], None], *, is_feed: bool
+    ) -> None:
+        self.agenda = agenda
+        self.key = key
+        self.send = send
+        self.is_feed = is_feed
+        self.takes_jobs = is_feed
+        self.jobs: dict[str, OpenJob] = {}
+        self.waiting: dict[Stream, None] = {}
+        self.sent = 0
+
+    def take(self) -> tuple[Batch, dict[str, OpenJob]]:
+        """The next batch, and the jobs that end with it. Call with the lock held."""
+        waiting, self.waiting = self.waiting, {}
+        pieces, ended = [], {}
+        for stream in waiting:
+            job, piece = self.jobs[stream.key], stream.take()
+            piece.delivery, job.unsent_delivery = job.unsent_delivery, None
+            pieces.append(piece)
+            if piece.end:
+                del job.streams[stream.choice]
+                if not job.streams:
+                    ended[stream.key] = self.jobs.pop(stream.key)
+        is_last = not self.jobs and not self.takes_jobs
+        return Batch(self.key, self.sent, self.is_feed, is_last, pieces), ended

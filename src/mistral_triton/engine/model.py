@@ -1,0 +1,66 @@
+"""The `tensorrt_llm` model, whichever engine is inside it."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from mistral_triton.engine.hang_ups import HangUpWatch
+from mistral_triton.engine.interface import Generation
+from mistral_triton.engine.outbox import Outbox
+from mistral_triton.engine.selection import load_engine
+from mistral_triton.errors import as_request_error
+from mistral_triton.settings import Settings, read_settings
+from mistral_triton.wire import tensors
+from mistral_triton.wire.jobs import Batch, Job, OpenFeed, Order, RollCall
+
+
+class EngineModel:
+    def initialize(self, args: dict[str, str]) -> None:
+        with tensors.loading():
+            settings = read_settings(Settings)
+            self._engine = load_engine(settings)
+        self._decode = msgspec.msgpack.Decoder(Order).decode
+        self._outbox = Outbox(settings.max_streams)
+        self._hang_ups = HangUpWatch(self._outbox, _call_roll)
+
+    def execute(self, requests: list[Any]) -> None:
+        for request in requests:
+            sender = request.get_response_sender()
+            try:
+                self._obey(self._decode(tensors.read(request, "order")), sender)
+            except Exception as error:
+                tensors.send_error(sender, error)
+
+    def finalize(self) -> None:
+        self._hang_ups.close()
+        self._outbox.close()
+        self._engine.close()
+
+    def _obey(self, order: Order, sender: Any) -> None:
+        send, release = partial(_send, sender), partial(tensors.send, sender, [], final=True)
+        if isinstance(order, Job):
+            for stream in self._outbox.open_job(order, send, release):
+                prompt = memoryview(order.prompts[stream.choice // order.choices_per_prompt])
+                generation = Generation(
+                    prompt.cast("i"), order.grammar, order.sampling, stream.choice
+                )
+                try:
+                    self._engine.start(generation, stream)
+                except Exception as error:
+                    stream.fail(as_request_error(error, "The engine"))
+        elif isinstance(order, OpenFeed):
+            self._outbox.open_feed(order.key, send)
+        else:
+            self._outbox.stop(order)
+            release()
+
+
+def _send(sender: Any, batch: Batch) -> None:
+    tensors.send(sender, [tensors.message_tensor("batch", batch)], final=batch.is_last)
+
+
+def _call_roll(roll_call: RollCall) -> dict[str, int]:
+    question = tensors.message_tensor("batch", roll_call)
+    answers = tensors.ask("postprocessing", question, ["response"])
+    return msgspec.json.decode(answers[0], type=dict[str, int])

@@ -1,0 +1,1 @@
+"""The engine for machines without TensorRT-LLM, on a CPU or any CUDA GPU."""
