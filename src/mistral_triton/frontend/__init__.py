@@ -1,0 +1,1 @@
+"""Step 0: HTTP APIs, translated to and from the ensemble."""

@@ -1,0 +1,1 @@
+"""One translation per client API."""
