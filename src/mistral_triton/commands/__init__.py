@@ -1,0 +1,1 @@
+"""The `mistral-triton` command."""

@@ -1,0 +1,1 @@
+"""`mistral-triton check`: an acceptance run against any live OpenAI-compatible server."""

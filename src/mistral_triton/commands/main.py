@@ -1,0 +1,96 @@
+"""The command line. Flags only set the `MISTRAL_TRITON_*` variables of the same name."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Iterable
+
+import msgspec
+
+from mistral_triton.errors import RequestError, SetupError
+from mistral_triton.settings import (
+    FrontendSettings,
+    Settings,
+    describe,
+    flag,
+    read_settings,
+    variable,
+)
+
+_FIELDS = {
+    field.name: field
+    for kind in (Settings, FrontendSettings)
+    for field in msgspec.structs.fields(kind)
+}
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("mistral_triton").setLevel(logging.INFO)
+    given = {name: value for name, value in vars(arguments).items() if name in _FIELDS and value}
+    environment = {**os.environ, **{variable(name): value for name, value in given.items()}}
+    try:
+        sys.exit(_run(arguments, environment))
+    except (SetupError, RequestError) as error:
+        sys.exit(f"mistral-triton: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(arguments: argparse.Namespace, environment: dict[str, str]) -> int:
+    # Each command imports only what it needs: the frontend should not hold a tokenizer library.
+    if arguments.command == "check":
+        from mistral_triton.commands.check.run import check
+
+        key = environment.get(variable("api_key"))
+        return check(arguments.url, arguments.name, key, arguments.max_tokens)
+    if arguments.demo:
+        from mistral_triton.demo.cache import demo_checkpoint
+
+        if arguments.model:
+            raise SetupError("Give --demo or --model, not both.")
+        environment[variable("model")] = str(demo_checkpoint())
+        environment.setdefault(variable("served_model_name"), "demo")
+    if arguments.command == "render":
+        from mistral_triton.commands.render import render
+
+        return render(read_settings(Settings, environment), arguments.request, arguments.api)
+    from mistral_triton.commands.serve import serve
+
+    return serve(environment, demo=arguments.demo)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mistral-triton")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    serve = commands.add_parser("serve", help="serve a model")
+    _add_settings(serve, _FIELDS)
+    render = commands.add_parser("render", help="print a request's prompt, repairs and grammar")
+    render.add_argument("request", nargs="?", default="-", help="a JSON file (default: stdin)")
+    apis = ["chat", "completions", "responses", "messages"]
+    render.add_argument("--api", choices=apis, default="chat", help="the request's API")
+    _add_settings(render, ["model", "max_context", "strict_tools", "checkpoint_system_prompt"])
+    for command in (serve, render):
+        command.add_argument("--demo", action="store_true", help="use the small stand-in model")
+
+    check = commands.add_parser("check", help="test a live OpenAI-compatible server")
+    check.add_argument("--url", required=True, help="such as http://127.0.0.1:9000")
+    check.add_argument("--model", dest="name", help="default: the first that the server lists")
+    check.add_argument("--api-key", help="the server's key, if it has one")
+    check.add_argument("--max-tokens", type=int, default=1024, help="for each reply (1024)")
+    return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        field = _FIELDS[name]
+        if field.default is False:
+            parser.add_argument(
+                flag(name), action="store_const", const="true", help=describe(field)
+            )
+        else:
+            default = "" if field.required or field.default is None else f" ({field.default})"
+            parser.add_argument(flag(name), help=describe(field) + default)

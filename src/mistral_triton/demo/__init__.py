@@ -1,0 +1,1 @@
+"""A small stand-in model that speaks Mistral's v13 format."""
