@@ -1,0 +1,95 @@
+# Two replicas, each with one GPU. Set `image` and MISTRAL_TRITON_MODEL, and make the secret:
+#   kubectl create secret generic mistral-triton --from-literal=api-key=... --from-literal=hf-token=...
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: mistral-triton
+spec:
+  replicas: 2
+  strategy:
+    # Needs no spare GPU.
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  selector:
+    matchLabels: { app: mistral-triton }
+  template:
+    metadata:
+      labels: { app: mistral-triton }
+    spec:
+      # Or else the Service below would set MISTRAL_TRITON_PORT to "tcp://…".
+      enableServiceLinks: false
+      # The preStop pause, the drain, and up to 20 s for Triton to unload.
+      terminationGracePeriodSeconds: 160
+      securityContext: { runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001 }
+      containers:
+        - name: server
+          image: mistral-triton:0.1.0
+          env:
+            - { name: MISTRAL_TRITON_MODEL, value: mistralai/Mistral-Nemo-Instruct-2407 }
+            - { name: MISTRAL_TRITON_TENSOR_PARALLEL_SIZE, value: "1" } # equal to the GPU limit
+            - { name: MISTRAL_TRITON_DRAIN_SECONDS, value: "120" }
+            - name: MISTRAL_TRITON_API_KEY
+              valueFrom:
+                secretKeyRef: { name: mistral-triton, key: api-key }
+            - name: HF_TOKEN
+              valueFrom:
+                secretKeyRef: { name: mistral-triton, key: hf-token, optional: true }
+          ports:
+            - { name: http, containerPort: 9000 }
+          resources:
+            requests: { cpu: "4", memory: 32Gi }
+            limits: { nvidia.com/gpu: "1" }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          # The port opens only once the model is loaded. Allow an hour for the first download.
+          startupProbe:
+            httpGet: { path: /health/ready, port: http }
+            periodSeconds: 10
+            failureThreshold: 360
+          readinessProbe:
+            httpGet: { path: /health/ready, port: http }
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: { path: /health/live, port: http }
+            periodSeconds: 10
+            timeoutSeconds: 5
+          lifecycle:
+            # Keep accepting until the Service has stopped sending.
+            preStop:
+              exec: { command: [sleep, "10"] }
+          volumeMounts:
+            - { name: shared-memory, mountPath: /dev/shm }
+            - { name: model-cache, mountPath: /cache }
+      volumes:
+        - name: shared-memory
+          emptyDir: { medium: Memory, sizeLimit: 8Gi }
+        - name: model-cache
+          persistentVolumeClaim: { claimName: mistral-triton-models }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: mistral-triton-models
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: { storage: 200Gi }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: mistral-triton
+spec:
+  selector: { app: mistral-triton }
+  ports:
+    - { name: http, port: 9000, targetPort: http }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: mistral-triton
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: { app: mistral-triton }

@@ -1,0 +1,37 @@
+"""Real llguidance over the tokenizer file that the engines get."""
+
+from functools import cache
+
+from llguidance import LLMatcher, LLTokenizer
+
+from mistral_triton.engine.mask_tokenizer import mask_tokenizer_json
+from tests.support.models import prepare, preprocessor
+from tests.support.parsing import ids_of
+
+
+@cache
+def mask_tokenizer(name):
+    vocabulary = preprocessor(name).vocabulary
+    return LLTokenizer(mask_tokenizer_json(vocabulary), eos_token=vocabulary.eos)
+
+
+def matcher_for(name, grammar):
+    matcher = LLMatcher(mask_tokenizer(name), LLMatcher.grammar_from_lark(grammar), log_level=0)
+    assert not matcher.is_error(), matcher.get_error()
+    return matcher
+
+
+def permits(name, request, output, finish="stop", **settings):
+    """Token by token, as an engine would: a token that the grammar takes must be in the mask too,
+    unless llguidance is forcing text there, which it offers in only one tokenisation.
+    """
+    matcher = matcher_for(name, prepare(name, request, **settings).grammar)
+    for token in ids_of(name, output, finish):
+        in_mask = matcher.compute_bitmask()[token // 8] >> token % 8 & 1
+        if token == preprocessor(name).vocabulary.eos:
+            return bool(in_mask)
+        forced = matcher.compute_ff_bytes()
+        if not matcher.try_consume_tokens([token]):
+            return False
+        assert in_mask or forced
+    return True
