@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmark.models import version_of
 from mistral_triton.errors import RequestError
 from tests.support.grammars import mask_tokenizer, permits
-from tests.support.models import FORMATS, prepare, version_of
+from tests.support.models import FORMATS, prepare
 from tests.support.parsing import encoder
 from tests.support.requests import (
     ARGS,

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from mistral_common.protocol.fim.request import FIMRequest
 from mistral_common.protocol.instruct.request import ChatCompletionRequest
 
+from benchmark.models import version_of
 from mistral_triton.errors import RequestError
 from mistral_triton.preprocessing.cache import Cache
 from mistral_triton.preprocessing.preprocessor import Preprocessor
@@ -20,7 +21,6 @@ from tests.support.models import (
     prompt_ids,
     prompt_text,
     reference,
-    version_of,
 )
 from tests.support.parsing import encoder
 from tests.support.requests import assistant, chat, result, system, tool, user

@@ -1,0 +1,131 @@
+"""Requests and streams through the whole stack, over HTTP and gRPC."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from benchmark import prompts, servers
+from benchmark.apis import OTHER_APIS
+from benchmark.load import TOKENS_PER_SECOND, Load, run_load
+from benchmark.results import Figure, Results
+from benchmark.servers import Target
+from benchmark.timing import asking, encoded, median_ms, timings_ms
+from benchmark.workloads import Recorder, Recording, small_request, write_replay
+
+_MOST_DELAY_MS = 150
+_PER_CPU = "tokens a CPU-second"
+
+
+class Workload:
+    """A replay file: paced prose, a paced call, then a short unpaced call and short prose."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.model = recorder.model
+        self.paced = [recorder.record(kind, 1000, TOKENS_PER_SECOND) for kind in ("prose", "call")]
+        self.short_call, self.short_prose = (
+            recorder.record("call", 20),
+            recorder.record("prose", 20),
+        )
+        lines: list[Recording] = [*self.paced, self.short_call, self.short_prose]
+        self.replay = write_replay(self.model / "replay.jsonl", lines)
+
+    def small_ms(self, target: Target, count: int) -> list[float]:
+        with asking(target, self.short_call.text) as ask:
+            return timings_ms(ask, encoded({**small_request(n), "seed": 2} for n in range(count)))
+
+    def large_ms(self, target: Target, requests: list[dict[str, object]]) -> float:
+        with asking(target, self.short_prose.text) as ask:
+            return median_ms(ask, encoded({**request, "seed": 3} for request in requests))
+
+    def beside_peers(self, target: Target) -> tuple[float, float, Load, Load]:
+        return (
+            float(np.median(self.small_ms(target, 200))),
+            self.large_ms(target, prompts.next_turns(20)),
+            run_load(target, self.paced, 8),
+            run_load(target, self.paced, 256),
+        )
+
+
+def measure(results: Results, recorder: Recorder, peers: Path | None) -> None:
+    work = Workload(recorder)
+    with servers.ours(work.model, work.replay) as target:
+        small, large, few, many = work.beside_peers(target)
+    theirs = None
+    if peers:
+        with servers.vllm(peers, work.model, work.replay) as target:
+            theirs = work.beside_peers(target)
+    encoding, _ = prompts.mistral_common_ms(work.model, prompts.next_turns(12))
+    for label, ours, peer, time_ms in [
+        ("small request with tools", small, "vLLM", theirs and theirs[0]),
+        ("next turn of 100k tokens", large, "vLLM", theirs and theirs[1]),
+        ("next turn of 100k tokens", large, "mistral-common", encoding),
+    ]:
+        results.add(Figure("HTTP", label, "ms", ours, peer, time_ms, in_chart=True))
+    report_load(results, "8 streams", few, theirs and theirs[2])
+    report_load(results, "256 streams", many, theirs and theirs[3])
+
+
+def report_load(results: Results, section: str, ours: Load, theirs: Load | None) -> None:
+    if ours.wrong or (theirs and theirs.wrong):
+        raise SystemExit(f"Wrong replies: ours {ours.wrong}, the peer's {theirs and theirs.wrong}.")
+    for work, unit, name in [
+        ("throughput", _PER_CPU, "tokens_per_cpu_second"),
+        ("p99 token delay", "ms", "p99_delay_ms"),
+        ("slowest first token", "ms", "slowest_first_token_ms"),
+        ("memory", "MB", "megabytes"),
+    ]:
+        peer, value = ("vLLM", getattr(theirs, name)) if theirs else ("", None)
+        is_rate = unit == _PER_CPU
+        charted = is_rate and "256" in section
+        results.add(Figure(section, work, unit, getattr(ours, name), peer, value, is_rate, charted))
+
+
+def measure_variants(results: Results, recorder: Recorder, sentencepiece: Recorder) -> None:
+    work, other = Workload(recorder), Workload(sentencepiece)
+    with servers.ours(work.model, work.replay) as target:
+        chat = run_load(target, work.paced, 256)
+        loads = {name: run_load(target, work.paced, 256, api) for name, api in OTHER_APIS.items()}
+        loads["not streamed"] = run_load(target, work.paced, 256, stream=False)
+        loads["strict tools"] = run_load(target, work.paced, 256, strict=True)
+        loads["bare ensemble over gRPC"] = run_load(target, work.paced, 256, None)
+    with servers.ours(other.model, other.replay) as target:
+        loads["SentencePiece, array calls"] = run_load(target, other.paced, 256)
+    section, base = "256 streams, other ways", chat.tokens_per_cpu_second
+    for name, load in loads.items():
+        if load.wrong:
+            raise SystemExit(f"{name}: {load.wrong} wrong replies.")
+        results.add(Figure(section, name, _PER_CPU, load.tokens_per_cpu_second, "chat", base, True))
+    delay = loads["bare ensemble over gRPC"].p99_delay_ms
+    results.add(Figure(section, "bare ensemble: p99 token delay", "ms", delay))
+
+
+def measure_capacity(results: Results, recorder: Recorder, minutes: float) -> None:
+    work = Workload(recorder)
+
+    def add(label: str, unit: str, value: float) -> None:
+        results.add(Figure("Capacity", label, unit, value))
+
+    with servers.ours(work.model, work.replay) as target:
+        add("start to ready", "s", target.start_seconds)
+        deadline = time.monotonic() + minutes * 60
+        memory: list[float] = []
+        while not memory or time.monotonic() < deadline:
+            memory.append(run_load(target, work.paced, 256).megabytes)
+        add("memory after the first 256 streams", "MB", memory[0])
+        add(f"memory after {minutes:g} minutes of them", "MB", memory[-1])
+        held = 0
+        for streams in range(512, 4097, 256):
+            load = run_load(target, work.paced, streams)
+            if load.wrong or load.p99_delay_ms > _MOST_DELAY_MS:
+                break
+            held = streams
+        add(f"most streams with a p99 delay within {_MOST_DELAY_MS} ms", "streams", held)
+        huge = encoded({**request, "seed": 3} for request in prompts.unseen(12, 1_000_000, 3))
+        with ThreadPoolExecutor(1) as pool, asking(target, work.short_prose.text) as ask:
+            busy, beside = pool.submit(timings_ms, ask, huge), []
+            while not busy.done():
+                beside += work.small_ms(target, 20)
+        add("1M-token request, never seen", "ms", float(np.median(busy.result())))
+        add("p99 of small requests beside those", "ms", float(np.percentile(beside, 99)))
