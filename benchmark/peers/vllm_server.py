@@ -27,10 +27,18 @@ _SIZES = (
 )
 _SELF_DESCRIPTION = {
     **{f"{name}_size": 1 for name in _SIZES},
-    "vllm_version": "0.36.0", "instance_id": "replay", "dtype": "bfloat16",
-    "max_model_len": 2**21, "num_gpu_blocks": 2**18, "block_size": 16,
-    "max_num_seqs": 4096, "max_num_batched_tokens": 8192,
-    "data_parallel_rank": 0, "dp_stats_address": None, "supports_lora": False, "max_loras": 0,
+    "vllm_version": "0.36.0",
+    "instance_id": "replay",
+    "dtype": "bfloat16",
+    "max_model_len": 2**21,
+    "num_gpu_blocks": 2**18,
+    "block_size": 16,
+    "max_num_seqs": 4096,
+    "max_num_batched_tokens": 8192,
+    "data_parallel_rank": 0,
+    "dp_stats_address": None,
+    "supports_lora": False,
+    "max_loras": 0,
 }
 
 
@@ -110,10 +118,14 @@ def main() -> None:
     from vllm.entrypoints.cli.main import main as vllm_main
 
     options = {
-        "host": "127.0.0.1", "port": given.port, "served-model-name": "ensemble",
+        "host": "127.0.0.1",
+        "port": given.port,
+        "served-model-name": "ensemble",
         **dict.fromkeys(("tokenizer-mode", "tool-call-parser", "reasoning-parser"), "mistral"),
-        "data-parallel-size": 1, "data-parallel-size-local": 0,
-        "data-parallel-address": "127.0.0.1", "data-parallel-rpc-port": engine_port,
+        "data-parallel-size": 1,
+        "data-parallel-size-local": 0,
+        "data-parallel-address": "127.0.0.1",
+        "data-parallel-rpc-port": engine_port,
     }
     switches = ["--enable-auto-tool-choice", "--disable-uvicorn-access-log"]
     sys.argv[1:] = ["serve", given.model, *switches, *(f"--{k}={v}" for k, v in options.items())]

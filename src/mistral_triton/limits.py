@@ -3,6 +3,7 @@
 from mistral_triton.errors import RequestError
 
 BODY_BYTES = 32 << 20  # a million tokens of escaped JSON take about 6 MB
+BODY_SECONDS = 120
 JSON_DEPTH = 128
 MESSAGES = 50_000
 TOOLS = 1024

@@ -8,7 +8,7 @@ import pytest
 from mistral_triton.engine.outbox import Outbox
 from mistral_triton.errors import RequestError
 from mistral_triton.postprocessing.channels import Channels
-from mistral_triton.wire.jobs import Batch, RollCall, Stop
+from mistral_triton.wire.jobs import Batch, Piece, Roll, RollCall, Stop
 from mistral_triton.wire.reply import fold
 from tests.support.models import prepare
 from tests.support.parsing import ids_of, table
@@ -93,9 +93,26 @@ def test_a_gap_is_an_error_and_never_wrong_text():
             channels.parse(Batch("feed", number, True, False, []))
 
 
-def test_the_state_of_a_vanished_stream_expires():
+def test_the_state_of_a_vanished_stream_expires(monkeypatch):
     channels = Channels(table("v13"))
     for key in ("kept", "vanished"):
         channels.parse(Batch(key, 0, True, False, []))
-    answers = [channels.answer(RollCall(["kept"])) for _ in range(20)]
-    assert (answers[0], answers[-1]) == ({"kept": 1, "vanished": 1}, {"kept": 1})
+    assert channels.answer(RollCall(["kept"])) == Roll({"kept": 1}, 2, 0)
+    later = time.monotonic() + 60
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert channels.answer(RollCall(["kept"])) == Roll({"kept": 1}, 1, 0)
+
+
+def test_a_strangers_roll_call_learns_no_key_and_ends_no_stream():
+    channels = Channels(table("v13"))
+    channels.parse(Batch("secret", 0, True, False, []))
+    assert [channels.answer(RollCall(["guess"])) for _ in range(50)] == [Roll({}, 1, 0)] * 50
+
+
+def test_a_piece_that_cannot_be_parsed_fails_only_its_own_request():
+    channels, delivery = Channels(table("v13")), prepare("v13", chat()).delivery
+    bad = Piece("bad", 0, [1097, 1098], logprobs=[(0.0, [])], delivery=delivery)
+    good = Piece("good", 0, [1097], delivery=delivery, end="stop")
+    (failed, parsed), _ = channels.parse(Batch("feed", 0, True, False, [bad, good]))
+    assert "Postprocessing failed" in failed.error
+    assert (fold(parsed.events).content, channels.stops) == ("a", [Stop("bad", 0)])

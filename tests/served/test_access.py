@@ -77,7 +77,7 @@ def test_metrics(server):
         'finishes_total{reason="stop"}': 1,
         'repairs_total{kind="empty_turn_dropped"}': 2,
         'aborts_total{cause="stop_string"}': 1,
-        "time_to_first_token_seconds_count": 2,
+        "time_to_first_token_seconds_count": 3,
         'cache_lookups_total{result="hit"}': 8,
         "open_streams": 0,
     }

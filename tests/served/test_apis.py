@@ -88,7 +88,7 @@ def test_models(server):
         ("/v1/messages", chat(user([{"type": "image"}]), system="a"), 400, "`messages[0]`"),
         ("/detokenize", {"tokens": [-1]}, 400, "token id"),
         ("/v1/embeddings", {}, 404, "no route"),
-        ("/v1/models", {}, 405, ""),
+        ("/v1/models", {}, 405, "no route POST"),
     ],
 )
 def test_bad_input_gets_a_4xx_that_names_the_cause(server, route, body, status, words):
@@ -96,7 +96,7 @@ def test_bad_input_gets_a_4xx_that_names_the_cause(server, route, body, status, 
         route, content=body if isinstance(body, bytes) else json.dumps(body)
     )
     assert response.status_code == status
-    assert not words or words in response.json()["error"]["message"]
+    assert words in response.json()["error"]["message"]
     assert server.chat(chat()).status_code == 200
 
 

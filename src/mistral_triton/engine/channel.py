@@ -19,6 +19,7 @@ class Agenda:
     lock: Lock = field(default_factory=Lock)
     wake: Event = field(default_factory=Event)
     due: dict["Channel", None] = field(default_factory=dict)
+    busy: set["Stream"] = field(default_factory=set)
 
     def add(self, channel: "Channel") -> None:
         if channel not in self.due:
@@ -36,8 +37,9 @@ class Stream:
         self.on_abort: Callable[[], object] | None = None
         self._channel = channel
         self._lock = channel.agenda.lock
-        # If nobody reads along, tokens can wait for the end or the next heartbeat.
+        # If nobody reads along, all but the first token can wait for the next heartbeat.
         self._eager = delivery.stream or bool(delivery.plan.stop)
+        self._begun = False
         self._ids: list[int] = []
         self._logprobs: list[TokenLogprobs] = []
         self._last: Piece | None = None
@@ -49,6 +51,9 @@ class Stream:
             if not self._ids:
                 self._channel.waiting[self] = None
                 if self._eager:
+                    self._channel.agenda.busy.add(self)
+                if self._eager or not self._begun:
+                    self._begun = True
                     self._channel.agenda.add(self._channel)
             self._ids += ids
             self._logprobs += logprobs
@@ -82,6 +87,7 @@ class Stream:
             if self.ended:
                 return False
             self.ended, self._last = True, last
+            self._channel.agenda.busy.discard(self)
             self._channel.waiting[self] = None
             self._channel.agenda.add(self._channel)
             return True

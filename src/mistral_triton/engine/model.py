@@ -12,7 +12,7 @@ from mistral_triton.engine.selection import load_engine
 from mistral_triton.errors import as_request_error
 from mistral_triton.settings import Settings, read_settings
 from mistral_triton.wire import tensors
-from mistral_triton.wire.jobs import Batch, Job, OpenFeed, Order, RollCall
+from mistral_triton.wire.jobs import Batch, Job, OpenFeed, Order, Roll, RollCall
 
 
 class EngineModel:
@@ -60,7 +60,7 @@ def _send(sender: Any, batch: Batch) -> None:
     tensors.send(sender, [tensors.message_tensor("batch", batch)], final=batch.is_last)
 
 
-def _call_roll(roll_call: RollCall) -> dict[str, int]:
+def _call_roll(roll_call: RollCall) -> Roll:
     question = tensors.message_tensor("batch", roll_call)
     answers = tensors.ask("postprocessing", question, ["response"])
-    return msgspec.json.decode(answers[0], type=dict[str, int])
+    return msgspec.json.decode(answers[0], type=Roll)

@@ -5,15 +5,12 @@ from collections.abc import Callable
 from threading import Thread
 
 from mistral_triton.engine.channel import Agenda, Channel, OpenJob, Stream
+from mistral_triton.engine.pacing import pause_seconds
 from mistral_triton.errors import RequestError, as_request_error, overloaded
 from mistral_triton.wire.jobs import Batch, Job, Stop
 
 # Every channel gets a batch this often, if only an empty one, so that a hang-up shows.
-HEARTBEAT_SECONDS = 0.2
-# After a round of sending, the later steps get this long for each batch and each piece in it.
-# Tokens that arrive meanwhile merge. 8 streams pause for 1 ms and merge nothing; 256 for 30 ms.
-_SECONDS_PER_BATCH = 250e-6
-_SECONDS_PER_PIECE = 120e-6
+_HEARTBEAT_SECONDS = 0.2
 
 
 class Outbox:
@@ -89,12 +86,13 @@ class Outbox:
                 agenda.wake.clear()
                 due, agenda.due = list(agenda.due), {}
                 if began >= next_heartbeat:
-                    due, next_heartbeat = list(self._channels.values()), began + HEARTBEAT_SECONDS
-            pieces = sum(map(self._send_next, due))
-            pause = len(due) * _SECONDS_PER_BATCH + pieces * _SECONDS_PER_PIECE
+                    due, next_heartbeat = list(self._channels.values()), began + _HEARTBEAT_SECONDS
+            for channel in due:
+                self._send_next(channel)
+            pause = pause_seconds(len(agenda.busy), len(due))
             time.sleep(max(0.0, began + pause - time.monotonic()))
 
-    def _send_next(self, channel: Channel) -> int:
+    def _send_next(self, channel: Channel) -> None:
         with self._agenda.lock:
             self._agenda.due.pop(channel, None)
             batch, ended = channel.take()
@@ -112,4 +110,3 @@ class Outbox:
             as_request_error(error, "Sending a batch")
             self.stop(Stop(channel.key))
         channel.sent += 1
-        return len(batch.pieces)

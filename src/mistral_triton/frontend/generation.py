@@ -26,10 +26,13 @@ _ABORT_CAUSES = {HUNG_UP: "hang_up", 408: "stalled_reader"}
 
 
 class Generation(Response):
-    def __init__(self, translation: Translation, link: TritonLink, metrics: Metrics) -> None:
+    def __init__(
+        self, translation: Translation, link: TritonLink, metrics: Metrics, visit: Visit
+    ) -> None:
         self._translation = translation
         self._link = link
         self._metrics = metrics
+        self._visit = visit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         inbox = self._link.submit(self._translation.operation, self._translation.body)
@@ -40,65 +43,54 @@ class Generation(Response):
             updates = await inbox.take()
             assert updates[0].start is not None
             tally = Tally(updates[0].start)
+            self._count(updates, tally)
             if self._translation.stream:
-                await self._stream(inbox, updates, tally, send, scope["visit"])
+                await self._stream(inbox, updates, tally, send)
             else:
-                await (await self._whole(inbox, updates, tally))(scope, receive, send)
+                while not tally.complete:
+                    updates += self._count(await inbox.take(), tally)
+                body = msgspec.json.encode(self._translation.whole(updates, tally))
+                await Response(body, media_type="application/json")(scope, receive, send)
         except RequestError as error:
             raise self._translation.in_clients_terms(error) from None
         finally:
             hang_up.cancel()
             self._link.release(inbox, stop=not (tally and tally.complete))
-            self._record(scope["visit"], tally, inbox.error)
+            self._record(tally, inbox.error)
 
-    async def _whole(self, inbox: Inbox, updates: list[Update], tally: Tally) -> Response:
-        everything: list[Update] = []
-        while True:
-            everything += updates
-            for update in updates:
-                tally.add(update)
-            if tally.complete:
-                body = msgspec.json.encode(self._translation.whole(everything, tally))
-                return Response(body, media_type="application/json")
-            updates = await inbox.take()
-
-    async def _stream(
-        self, inbox: Inbox, updates: list[Update], tally: Tally, send: Send, visit: Visit
-    ) -> None:
-        translation, awaits_token = self._translation, True
+    async def _stream(self, inbox: Inbox, updates: list[Update], tally: Tally, send: Send) -> None:
+        translation = self._translation
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        frames = [translation.first_frames(tally)]
         try:
-            while True:
-                for update in updates:
-                    tally.add(update)
-                    frames.append(translation.frames(update))
-                if awaits_token and tally.completion_tokens:
-                    awaits_token = False
-                    self._metrics.first_token.observe(time.monotonic() - visit.arrived)
-                if tally.complete:
-                    frames.append(translation.last_frames(tally))
-                    break
-                if body := b"".join(frames):
+            body = translation.first_frames(tally) + b"".join(map(translation.frames, updates))
+            while not tally.complete:
+                if body:
                     await send({"type": "http.response.body", "body": body, "more_body": True})
-                frames = []
-                updates = await inbox.take()
+                body = b"".join(map(translation.frames, self._count(await inbox.take(), tally)))
+            body += translation.last_frames(tally)
         except Exception as error:
-            frames.append(translation.error_frames(as_request_error(error)))
-        await send({"type": "http.response.body", "body": b"".join(frames)})
+            body = translation.error_frames(as_request_error(error))
+        await send({"type": "http.response.body", "body": body})
 
-    def _record(self, visit: Visit, tally: Tally | None, error: RequestError | None) -> None:
+    def _count(self, updates: list[Update], tally: Tally) -> list[Update]:
+        for update in updates:
+            if update.tokens and not tally.completion_tokens:
+                self._metrics.first_token.observe(time.monotonic() - self._visit.arrived)
+            tally.add(update)
+        return updates
+
+    def _record(self, tally: Tally | None, error: RequestError | None) -> None:
         self._metrics.open_streams.dec()
         if tally:
             self._metrics.record(tally)
-            visit.facts.update(
+            self._visit.facts.update(
                 prompt_tokens=tally.start.prompt_tokens,
                 completion_tokens=tally.completion_tokens,
                 finish=sorted({finish.reason for finish in tally.finishes.values()}),
                 repairs=tally.start.repairs,
             )
         if error and (not tally.complete if tally else error.status == HUNG_UP):
-            visit.facts["aborted"] = cause = _ABORT_CAUSES.get(error.status, "error")
+            self._visit.facts["aborted"] = cause = _ABORT_CAUSES.get(error.status, "error")
             self._metrics.aborts.labels(cause).inc()
 
 

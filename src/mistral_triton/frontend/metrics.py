@@ -27,7 +27,7 @@ class Metrics:
         )
         self.first_token = Histogram(
             "mistral_triton_time_to_first_token_seconds",
-            "From a streamed request's arrival to its first token",
+            "From a request's arrival to its first token",
             buckets=_FIRST_TOKEN_BUCKETS,
             registry=registry,
         )

@@ -1,5 +1,6 @@
 """Every HTTP route."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +9,7 @@ import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, Router
+from starlette.routing import Mount, Route, Router
 from starlette.types import Receive, Scope, Send
 
 from mistral_triton import limits
@@ -56,16 +57,16 @@ class Routes:
         self.paths = {*posts, *gets}
         self.router = Router(
             [Route(path, endpoint, methods=["POST"]) for path, endpoint in posts.items()]
-            + [Route(path, endpoint) for path, endpoint in gets.items()],
-            redirect_slashes=False,
-            default=_no_such_route,
+            + [Route(path, endpoint) for path, endpoint in gets.items()]
+            + [Mount("", self._no_such_route)]
         )
 
     def _generating(self, api: Callable[[bytes, str, str], Translation]) -> Endpoint:
         async def endpoint(request: Request) -> Response:
-            translation = api(await _body(request), request.scope["visit"].id, self._served.model)
+            visit = request.scope["visit"]
+            translation = api(await _body(request), visit.id, self._served.model)
             self._check_model(translation.model)
-            return Generation(translation, self._link, self._metrics)
+            return Generation(translation, self._link, self._metrics, visit)
 
         return endpoint
 
@@ -113,6 +114,10 @@ class Routes:
     async def _openapi(self, request: Request) -> Response:
         return JSONResponse(openapi_document(self._names))
 
+    async def _no_such_route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        message = f"There is no route {scope['method']} {quoted(scope['path'])}."
+        raise RequestError(message, status=405 if scope["path"] in self.paths else 404)
+
     @property
     def _served(self) -> Description:
         if self._link.description is None:
@@ -142,14 +147,14 @@ async def _body(request: Request) -> bytes:
     limits.enforce_body_size(int(request.headers.get("content-length", 0)))
     parts, size = [], 0
     try:
-        async for part in request.stream():
-            parts.append(part)
-            size += len(part)
-            limits.enforce_body_size(size)
+        async with asyncio.timeout(limits.BODY_SECONDS):
+            async for part in request.stream():
+                parts.append(part)
+                size += len(part)
+                limits.enforce_body_size(size)
+    except TimeoutError:
+        message = f"The limit on a body's time to arrive is {limits.BODY_SECONDS} s."
+        raise RequestError(message, status=408) from None
     except ClientDisconnect:
         raise hung_up() from None
     return b"".join(parts)
-
-
-async def _no_such_route(scope: Scope, receive: Receive, send: Send) -> None:
-    raise RequestError(f"There is no route {quoted(scope['path'])}.", status=404)

@@ -1,19 +1,23 @@
 """The state that postprocessing keeps between batches."""
 
+import time
 from dataclasses import dataclass, field
 
 from mistral_triton.errors import RequestError
 from mistral_triton.postprocessing.direct_reply import DirectReply
 from mistral_triton.postprocessing.open_reply import OpenReply
 from mistral_triton.postprocessing.parser.token_table import TokenTable
-from mistral_triton.wire.jobs import Batch, RollCall, Stop
+from mistral_triton.wire.jobs import Batch, Roll, RollCall, Stop
 from mistral_triton.wire.updates import Update
+
+# Long enough that a paused machine does not lose the streams that it still has.
+_FORGET_SECONDS = 30
 
 
 @dataclass
 class Channel:
     next_number: int = 0
-    missed_roll_calls: int = 0
+    last_known: float = 0.0
     replies: dict[str, OpenReply] = field(default_factory=dict)
     direct: DirectReply | None = None
 
@@ -29,6 +33,7 @@ class Channels:
         if batch.number != channel.next_number:
             raise RequestError("Part of the reply was lost inside Triton.", status=500)
         channel.next_number += 1
+        channel.last_known = time.monotonic()
         updates = []
         for piece in batch.pieces:
             if piece.delivery:
@@ -37,7 +42,7 @@ class Channels:
             reply = channel.replies[piece.key]
             if update := reply.update(piece):
                 updates.append(update)
-                if update.finish and not piece.end:
+                if (update.finish or update.error) and not piece.end:
                     self.stops.append(Stop(piece.key, piece.choice))
             if not reply.pieces_to_come:
                 del channel.replies[piece.key]
@@ -45,12 +50,15 @@ class Channels:
             self._open[batch.channel] = channel
         return updates, channel.direct
 
-    def answer(self, roll_call: RollCall) -> dict[str, int]:
-        """How many batches have arrived on each channel. Forgets those that the engine closed."""
-        listed = set(roll_call.channels)
-        for key, channel in list(self._open.items()):
-            channel.missed_roll_calls = 0 if key in listed else channel.missed_roll_calls + 1
-            # A channel that has only just closed may still have its last batch on the way.
-            if channel.missed_roll_calls > 10:
-                del self._open[key]
-        return {key: channel.next_number for key, channel in self._open.items()}
+    def answer(self, roll_call: RollCall) -> Roll:
+        """Also forgets the channels that the engine has closed without our hearing of it."""
+        now = time.monotonic()
+        listed = {key: self._open[key] for key in roll_call.channels if key in self._open}
+        for channel in listed.values():
+            channel.last_known = now
+        self._open = {k: c for k, c in self._open.items() if now - c.last_known < _FORGET_SECONDS}
+        return Roll(
+            {key: channel.next_number for key, channel in listed.items()},
+            len(self._open),
+            sum(len(channel.replies) for channel in self._open.values()),
+        )

@@ -45,8 +45,8 @@ class PostprocessingModel:
 
     def _outputs(self, message: Batch | RollCall) -> list[Any]:
         if isinstance(message, RollCall):
-            arrived = self._channels.answer(message)
-            return [tensors.text_tensor("response", msgspec.json.encode(arrived))]
+            roll = self._channels.answer(message)
+            return [tensors.text_tensor("response", msgspec.json.encode(roll))]
         updates, direct = self._channels.parse(message)
         if direct is None:
             packed = msgspec.msgpack.encode(FeedMessage(message.channel, updates))

@@ -1,6 +1,6 @@
 """One request's parsers, from its first piece to its last."""
 
-from mistral_triton.errors import RequestError
+from mistral_triton.errors import RequestError, as_request_error
 from mistral_triton.postprocessing.logprobs import ContentLogprobs
 from mistral_triton.postprocessing.parser.reply_parser import ReplyParser
 from mistral_triton.postprocessing.parser.token_table import TokenTable
@@ -23,9 +23,16 @@ class OpenReply:
         """None for a choice that has ended here, and that the engine has yet to stop."""
         if piece.end:
             self.pieces_to_come -= 1
-        parser = self._parsers.get(piece.choice)
-        if parser is None:
+        if piece.choice not in self._parsers:
             return None
+        try:
+            return self._parse(piece, self._parsers[piece.choice])
+        except Exception as cause:  # other requests share this batch, and must not suffer
+            self._parsers.pop(piece.choice, None)
+            error = as_request_error(cause, "Postprocessing").to_text()
+            return Update(piece.key, piece.choice, [], 0, error=error)
+
+    def _parse(self, piece: Piece, parser: ReplyParser) -> Update:
         before = parser.tokens
         if piece.logprobs:
             if piece.choice not in self._logprobs:

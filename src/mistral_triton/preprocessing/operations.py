@@ -25,7 +25,7 @@ class Operations:
             self.preprocessor.context.length,
         )
 
-    def perform(self, read: Callable[[str], Any]) -> Order | bytes:
+    def perform(self, read: Callable[[str], Any], *, may_wait: bool) -> Order | bytes:
         """`read` gives an input's row, or None."""
         wrapping, request = read("envelope"), read("request")
         envelope = (
@@ -47,8 +47,10 @@ class Operations:
             return msgspec.json.encode({"count": len(tokens), "tokens": tokens})
         if envelope.operation == "detokenize":
             return msgspec.json.encode({"prompt": self.preprocessor.detokenize(body)})
-        is_chat = envelope.operation == "chat"
-        job = self.preprocessor.chat(body) if is_chat else self.preprocessor.completion(body)
+        if envelope.operation == "chat":
+            job = self.preprocessor.chat(body, may_wait=may_wait)
+        else:
+            job = self.preprocessor.completion(body)
         if only_arguments:
             job.delivery.text_output = "arguments"
         if envelope.feed:

@@ -40,6 +40,7 @@ class Preprocessor:
         checkpoint = Checkpoint.locate(settings)
         self.vocabulary = vocabulary = Vocabulary.load(checkpoint.tokenizer_file)
         encode = text_encoder(vocabulary)
+        encode("The first call builds tables, which no request should wait for.")
         tokenizer = load_tokenizer(vocabulary, encode)
         self.context = Context(checkpoint.context_length, encode)
         self._chats = ChatPrompts(settings, checkpoint, vocabulary, tokenizer)
@@ -47,7 +48,7 @@ class Preprocessor:
         self._sampling = SamplingReader(checkpoint, len(vocabulary.token_bytes))
         self._grammars = GrammarBuilder(tokenizer, vocabulary, strict_tools=settings.strict_tools)
 
-    def chat(self, data: bytes) -> Job:
+    def chat(self, data: bytes, *, may_wait: bool = True) -> Job:
         body, report = decode_body(data, ChatBody), Report()
         refuse_unsupported(data)
         if body.top_logprobs and not body.logprobs:
@@ -70,7 +71,9 @@ class Preprocessor:
         shape = ReplyShape(
             required, body.parallel_tool_calls is not False, plan.opening, plan.bare_arrays
         )
-        grammar = self._grammars.build(shape, chat.toolbox, permitted, answer, chat.prefix, report)
+        grammar = self._grammars.build(
+            shape, chat.toolbox, permitted, answer, chat.prefix, report, may_wait
+        )
         top_logprobs = (body.top_logprobs or 0) if body.logprobs else None
         return self._job(body, [prompt], grammar, plan, top_logprobs, report)
 

@@ -101,6 +101,14 @@ class RollCall(Struct, tag=True, array_like=True):
     channels: list[str]
 
 
+class Roll(Struct):
+    """Anyone can ask, so the answer names no channel that the question did not."""
+
+    batches_arrived: dict[str, int]
+    open_channels: int
+    open_replies: int
+
+
 def feed_key(feed: str, ticket: int) -> str:
     """The key of a frontend's request, which it must know before any answer."""
     return f"{feed}.{ticket}"

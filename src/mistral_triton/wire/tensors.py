@@ -1,5 +1,7 @@
 """Tensors and responses inside Triton's Python backend. Only the three models import this."""
 
+import ctypes
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -58,8 +60,11 @@ def ask(model: str, tensor: Any, outputs: list[str]) -> list[bytes]:
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Let a wrong setting stop the load with its one sentence."""
+    """Let a wrong setting stop the load with its one sentence, and tidy up after a good load."""
     try:
         yield
     except SetupError as error:
         raise triton.TritonModelException(str(error)) from None
+    gc.collect()
+    gc.freeze()  # or each full collection would walk the vocabulary
+    ctypes.CDLL(None).malloc_trim(0)

@@ -27,6 +27,10 @@ _NO_ARGUMENTS = {"properties": {}, "additionalProperties": False}
 Choose = Callable[[list[str], str], str]
 
 
+class UncompiledSchemaError(Exception):
+    """The grammar could take a while, and the caller may not wait."""
+
+
 class GrammarBuilder:
     def __init__(self, tokenizer: Any, vocabulary: Vocabulary, *, strict_tools: bool) -> None:
         self._write = partial(reply_grammar, vocabulary, CallRules(tokenizer, vocabulary))
@@ -42,12 +46,16 @@ class GrammarBuilder:
         answer: AnswerFormat | None,
         prefix: str,
         report: Report,
+        may_wait: bool,
     ) -> str:
         names = tuple([tool.name for tool in permitted])
         answer_key = msgspec.json.encode([answer, prefix]) if answer else b""
         key = (shape, toolbox.source, names, answer_key)
         built = self._cache.get(key, report)
         if built is None:
+            has_schema = answer or any(tool.strict or self._strict_tools for tool in permitted)
+            if has_schema and not may_wait:
+                raise UncompiledSchemaError
             built = self._compiled(partial(self._grammar, shape, permitted, answer, prefix))
             self._cache.put(key, built, len(built[0]) + len(toolbox.source) + len(answer_key))
         grammar, relaxed = built

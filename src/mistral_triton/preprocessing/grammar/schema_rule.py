@@ -19,6 +19,8 @@ def schema_rule(schema: Schema, *, lenient: bool = False) -> str:
 
 def _modernise(schema: Schema) -> None:
     schema.pop("$schema", None)
+    for keyword in [key for key, value in schema.items() if value is None and key != "const"]:
+        del schema[keyword]
     if schema.get("format") not in _FORMATS:
         schema.pop("format", None)
     if isinstance(schema.get("required"), bool):  # draft 3
