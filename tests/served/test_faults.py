@@ -174,3 +174,16 @@ def test_a_wrong_setting_is_one_sentence(arguments, sentence):
         assert server.process.wait(60) == 1
         assert sentence in server.log.splitlines()[-1]
         assert "Traceback" not in server.log
+
+
+def test_a_stream_outlives_the_renewal_of_its_feed_and_tritons_memory_stays_level():
+    lines = [LINES[0], {"output": ["on " * 1200], "tokens_per_second": 100}]
+    with replaying(SMALL, lines) as server:
+        (long_one,) = in_background(server, chat(seed=1, stream=True))
+        sizes = []
+        for _ in range(3):
+            for _ in range(4000):
+                assert server.chat(QUICK).status_code == 200
+            sizes.append(server.processes()[1].memory_info().rss)
+        assert chat_outcome(long_one.result(), True)["content"] == "on " * 1200
+        assert sizes[2] - sizes[1] < 3 << 20

@@ -19,8 +19,15 @@ from tests.support.servers import eventually, replaying
 _LINES, _CLIENTS, _MAX_STREAMS = 50, 48, 200
 _ENDLESS, _FLOOD = _LINES, _LINES + 1
 _KINDS = {
-    "chat": 40, "responses": 10, "messages": 10, "stop": 10, "bad": 12,
-    "hang-up": 12, "bare": 3, "bare hang-up": 2.8, "stalled": 0.2,
+    "chat": 40,
+    "responses": 10,
+    "messages": 10,
+    "stop": 10,
+    "bad": 12,
+    "hang-up": 12,
+    "bare": 3,
+    "bare hang-up": 2.8,
+    "stalled": 0.2,
 }
 
 

@@ -11,6 +11,7 @@ from mistral_triton.wire.jobs import Batch, Job, Stop
 
 # Every channel gets a batch this often, if only an empty one, so that a hang-up shows.
 _HEARTBEAT_SECONDS = 0.2
+_MOST_FEEDS = 4096
 
 
 class Outbox:
@@ -26,8 +27,8 @@ class Outbox:
 
     def open_feed(self, key: str, send: Callable[[Batch], None]) -> None:
         with self._agenda.lock:
-            if len(self._channels) >= self._max_streams:
-                raise overloaded(self._max_streams, "streams")
+            if sum(channel.is_feed for channel in self._channels.values()) >= _MOST_FEEDS:
+                raise overloaded(_MOST_FEEDS, "feeds")
             self._channels[key] = Channel(self._agenda, key, send, is_feed=True)
             self._agenda.add(self._channels[key])
 

@@ -3,6 +3,7 @@
 import asyncio
 
 from mistral_triton.errors import RequestError
+from mistral_triton.wire.jobs import feed_key
 from mistral_triton.wire.updates import Update
 
 # A reader this far behind has stalled: the socket's own buffers filled before the count began.
@@ -10,11 +11,12 @@ _BACKLOG_EVENTS = 16_384
 
 
 class Inbox:
-    __slots__ = ("_backlog", "_updates", "_waiter", "answer", "error", "key", "ticket")
+    __slots__ = ("_backlog", "_updates", "_waiter", "answer", "error", "feed", "key", "ticket")
 
-    def __init__(self, ticket: int, key: str) -> None:
+    def __init__(self, feed: str, ticket: int) -> None:
+        self.feed = feed
         self.ticket = ticket
-        self.key = key
+        self.key = feed_key(feed, ticket)
         self.answer: bytes | None = None  # of an operation that needs no engine
         self.error: RequestError | None = None
         self._updates: list[Update] = []

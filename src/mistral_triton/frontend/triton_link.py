@@ -11,6 +11,7 @@ import msgspec
 from tritonclient.grpc import service_pb2_grpc
 
 from mistral_triton.errors import RequestError
+from mistral_triton.frontend.feeds import Feeds
 from mistral_triton.frontend.inbox import Inbox
 from mistral_triton.frontend.triton_requests import (
     ACCESS_KEY,
@@ -19,7 +20,6 @@ from mistral_triton.frontend.triton_requests import (
     stop_request,
 )
 from mistral_triton.wire.envelope import Description, Envelope, Operation
-from mistral_triton.wire.jobs import feed_key
 from mistral_triton.wire.updates import FeedMessage
 
 _FEED_TICKET = 0
@@ -44,15 +44,14 @@ class TritonLink:
         if api_key:
             self._metadata = [(f"triton-grpc-protocol-{ACCESS_KEY}", access_value(api_key))]
         self._tickets = count(_FEED_TICKET + 1)
-        self._inboxes: dict[str, Inbox] = {}
+        self._by_key: dict[str, Inbox] = {}
+        self._by_ticket: dict[str, Inbox] = {}
         self._outgoing: asyncio.Queue[Any] = asyncio.Queue()
-        self._feed = ""
-        self._last_heard = 0.0
+        self._feeds = Feeds()
 
     async def run(self, ready: asyncio.Event) -> str:
         """Serve until the link breaks, and say why it did."""
-        self._outgoing, self._feed, self._last_heard = asyncio.Queue(), "", time.monotonic()
-        self._outgoing.put_nowait(operation_request(Envelope("feed", None, _FEED_TICKET), b""))
+        self._outgoing, self._feeds = asyncio.Queue(), Feeds()
         async with grpc.aio.insecure_channel(self._address, _CHANNEL_OPTIONS) as channel:
             service = service_pb2_grpc.GRPCInferenceServiceStub(channel)
             call = service.ModelStreamInfer(self._requests(), metadata=self._metadata)
@@ -69,16 +68,16 @@ class TritonLink:
 
     def submit(self, operation: Operation, body: bytes) -> Inbox:
         """Pair with `release`."""
-        if not self._feed or (self.description is None and operation != "describe"):
+        if self.description is None and operation != "describe":
             raise unavailable()
-        ticket = next(self._tickets)
-        inbox = Inbox(ticket, feed_key(self._feed, ticket))
-        self._inboxes[inbox.key] = inbox
-        self._outgoing.put_nowait(operation_request(Envelope(operation, self._feed, ticket), body))
+        inbox = Inbox(self._feeds.current, next(self._tickets))
+        self._by_key[inbox.key] = self._by_ticket[str(inbox.ticket)] = inbox
+        envelope = Envelope(operation, inbox.feed, inbox.ticket)
+        self._outgoing.put_nowait(operation_request(envelope, body))
         return inbox
 
     def release(self, inbox: Inbox, *, stop: bool) -> None:
-        del self._inboxes[inbox.key]
+        del self._by_key[inbox.key], self._by_ticket[str(inbox.ticket)]
         if stop:
             self._outgoing.put_nowait(stop_request(inbox.key))
 
@@ -92,11 +91,12 @@ class TritonLink:
 
     def close(self) -> None:
         """Triton counts an open feed as a request, and would wait for it before exiting."""
-        self._outgoing.put_nowait(stop_request(self._feed))
+        for feed in {self._feeds.current, *self._feeds.take_unused(())}:
+            self._outgoing.put_nowait(stop_request(feed))
         self._outgoing.put_nowait(None)
 
     def fail_all(self, error: RequestError) -> None:
-        for inbox in self._inboxes.values():
+        for inbox in self._by_key.values():
             inbox.fail(error)
 
     async def _requests(self) -> AsyncIterator[Any]:
@@ -112,7 +112,7 @@ class TritonLink:
                     if message.error_message:
                         return str(message.error_message)
                     self._distribute(_decode_feed(response.raw_output_contents[0][4:]))
-                elif inbox := self._inboxes.get(feed_key(self._feed, int(response.id or 0))):
+                elif inbox := self._by_ticket.get(response.id):
                     if message.error_message:
                         inbox.fail(RequestError.from_text(message.error_message))
                     elif response.raw_output_contents:
@@ -123,24 +123,33 @@ class TritonLink:
         return "Triton closed the stream"
 
     def _distribute(self, message: FeedMessage) -> None:
-        self._feed, self._last_heard = message.feed, time.monotonic()
+        self._feeds.heard(message.feed, is_first=message.is_first)
         for update in message.updates:
-            inbox = self._inboxes.get(update.key)
-            if inbox is not None and inbox.error is None:
+            inbox = self._by_key.get(update.key)
+            if inbox is None:
+                if update.start:  # its stop overtook it in preprocessing
+                    self._outgoing.put_nowait(stop_request(update.key))
+            elif inbox.error is None:
                 inbox.put(update)
-            elif not (update.finish or update.error):
-                # Its reader has stalled, or its stop overtook it in preprocessing.
-                self._outgoing.put_nowait(stop_request(update.key))
+                if inbox.error:  # its task may be stuck writing to a stalled reader
+                    self._outgoing.put_nowait(stop_request(update.key))
+
+    def _renew_feeds(self) -> None:
+        if self._feeds.should_open_another():
+            self._outgoing.put_nowait(operation_request(Envelope("feed", None, _FEED_TICKET), b""))
+        for feed in self._feeds.take_unused(inbox.feed for inbox in self._by_key.values()):
+            self._outgoing.put_nowait(stop_request(feed))
 
     async def _watch(self, ready: asyncio.Event) -> str:
         """The feed shows that the engine and postprocessing live; this asks preprocessing."""
-        while time.monotonic() - self._last_heard < _SILENCE_SECONDS:
-            if self._feed:
+        while time.monotonic() - self._feeds.last_heard < _SILENCE_SECONDS:
+            self._renew_feeds()
+            if self._feeds.current:
                 try:
                     answer = await asyncio.wait_for(self.ask("describe", b""), _SILENCE_SECONDS)
                 except (RequestError, TimeoutError):
                     return "preprocessing does not answer"
                 self.description = msgspec.json.decode(answer, type=Description)
                 ready.set()
-            await asyncio.sleep(1 if self._feed else 0.01)
+            await asyncio.sleep(1 if self.description else 0.01)
         return "the engine or postprocessing has gone silent"

@@ -49,7 +49,9 @@ class PostprocessingModel:
             return [tensors.text_tensor("response", msgspec.json.encode(roll))]
         updates, direct = self._channels.parse(message)
         if direct is None:
-            packed = msgspec.msgpack.encode(FeedMessage(message.channel, updates))
+            packed = msgspec.msgpack.encode(
+                FeedMessage(message.channel, message.number == 0, updates)
+            )
             return [tensors.text_tensor("response", packed)]
         if (outputs := direct.outputs(updates)) is None:
             return []

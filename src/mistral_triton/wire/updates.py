@@ -78,6 +78,7 @@ class FeedMessage(Struct, array_like=True):
     """One engine step's news for all the streams of one frontend."""
 
     feed: str
+    is_first: bool
     updates: list[Update]
 
 
