@@ -8,7 +8,7 @@ import pytest
 from mistral_triton.engine.outbox import Outbox
 from mistral_triton.errors import RequestError
 from mistral_triton.postprocessing.channels import Channels
-from mistral_triton.wire.jobs import Batch, Piece, Roll, RollCall, Stop
+from mistral_triton.wire.jobs import Batch, Piece, RollCall, Stop
 from mistral_triton.wire.reply import fold
 from tests.support.models import prepare
 from tests.support.parsing import ids_of, table
@@ -93,20 +93,26 @@ def test_a_gap_is_an_error_and_never_wrong_text():
             channels.parse(Batch("feed", number, True, False, []))
 
 
-def test_the_state_of_a_vanished_stream_expires(monkeypatch):
+def test_a_channel_whose_batches_stop_arriving_is_stopped_and_forgotten():
+    channels = Channels(table("v13"))
+    for key in ("alive", "gone"):
+        channels.parse(Batch(key, 0, True, False, []))
+    channels.call_roll(RollCall({"alive": 1, "gone": 2, "never heard": 1, "new": 0}))
+    assert channels.stops == [Stop("gone"), Stop("never heard")]
+    assert channels.census()["channels"] == 1
+
+
+def test_the_state_of_a_vanished_stream_expires_but_not_at_a_strangers_word(monkeypatch):
     channels = Channels(table("v13"))
     for key in ("kept", "vanished"):
         channels.parse(Batch(key, 0, True, False, []))
-    assert channels.answer(RollCall(["kept"])) == Roll({"kept": 1}, 2, 0)
+    for _ in range(50):
+        channels.call_roll(RollCall({}))
+    assert channels.census()["channels"] == 2
     later = time.monotonic() + 60
     monkeypatch.setattr(time, "monotonic", lambda: later)
-    assert channels.answer(RollCall(["kept"])) == Roll({"kept": 1}, 1, 0)
-
-
-def test_a_strangers_roll_call_learns_no_key_and_ends_no_stream():
-    channels = Channels(table("v13"))
-    channels.parse(Batch("secret", 0, True, False, []))
-    assert [channels.answer(RollCall(["guess"])) for _ in range(50)] == [Roll({}, 1, 0)] * 50
+    channels.call_roll(RollCall({"kept": 1}))
+    assert (channels.census()["channels"], channels.stops) == (1, [])
 
 
 def test_a_piece_that_cannot_be_parsed_fails_only_its_own_request():

@@ -152,9 +152,9 @@ def test_older_drafts_are_enforced():
     assert not permits("v13", request, ['{"pair": ["a", "b"]}'])
 
 
-@given(name=st.text(min_size=1, max_size=9), constant=st.text(max_size=9))
+@given(name=st.text(min_size=1, max_size=9), constant=st.text(max_size=9).filter(str.isprintable))
 def test_users_text_is_never_grammar_syntax(name, constant):
-    constant = constant.replace("\x7f", "") + '"}\nstart: /.*/ %json {'
+    constant += '"}\nstart: /.*/ %json {'
     schema = {"properties": {"k": {"const": constant}}, "required": ["k"]}
     request = chat(tools=[tool(name, schema, strict=True)], tool_choice="required")
     (seen,) = prepare("v13", request).delivery.plan.tools

@@ -10,7 +10,7 @@ import httpx
 import msgspec
 import numpy as np
 
-from mistral_triton.wire.jobs import Roll, RollCall
+from mistral_triton.wire.jobs import Census
 from tests.support.bare import bare_chat, infer, started
 from tests.support.replies import chat_outcome, messages_outcome, responses_outcome
 from tests.support.requests import END_THINK, THINK, chat, outcome, tool, user, written_call
@@ -112,9 +112,9 @@ async def _requests(server, kinds, seed):
 
 
 def _parser_state(server):
-    question = np.frombuffer(msgspec.msgpack.encode(RollCall([])), np.uint8)[None]
+    question = np.frombuffer(msgspec.msgpack.encode(Census()), np.uint8)[None]
     (answer,) = infer(server.triton_port("gRPC"), {"batch": question}, model="postprocessing")
-    return msgspec.json.decode(answer["response"], type=Roll)
+    return json.loads(answer["response"])
 
 
 def soak(requests, rounds):
@@ -126,7 +126,8 @@ def soak(requests, rounds):
             asyncio.run(asyncio.wait_for(_requests(server, kinds[at::rounds], at), 280))
             megabytes.append(sum(p.memory_info().rss for p in server.processes()) // 10**6)
         eventually(lambda: server.metric("open_streams") == 0)
-        eventually(lambda: _parser_state(server) == Roll({}, 1, 0), 45)  # only the frontend's feed
+        only_the_feed = {"channels": 1, "replies": 0}
+        eventually(lambda: _parser_state(server) == only_the_feed, 45)
 
         async def fill_the_engine():
             request = chat(n=_MAX_STREAMS // 2, seed=_ENDLESS, max_tokens=100)

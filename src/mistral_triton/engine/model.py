@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from mistral_triton.engine.hang_ups import HangUpWatch
 from mistral_triton.engine.interface import Generation
 from mistral_triton.engine.outbox import Outbox
+from mistral_triton.engine.roll_calls import RollCaller
 from mistral_triton.engine.selection import load_engine
 from mistral_triton.errors import as_request_error
 from mistral_triton.settings import Settings, read_settings
 from mistral_triton.wire import tensors
-from mistral_triton.wire.jobs import Batch, Job, OpenFeed, Order, Roll, RollCall
+from mistral_triton.wire.jobs import Batch, Job, OpenFeed, Order, RollCall
 
 
 class EngineModel:
@@ -22,7 +22,7 @@ class EngineModel:
             self._engine = load_engine(settings)
         self._decode = msgspec.msgpack.Decoder(Order).decode
         self._outbox = Outbox(settings.max_streams)
-        self._hang_ups = HangUpWatch(self._outbox, _call_roll)
+        self._roll_caller = RollCaller(self._outbox, _call_roll)
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
@@ -33,7 +33,7 @@ class EngineModel:
                 tensors.send_error(sender, error)
 
     def finalize(self) -> None:
-        self._hang_ups.close()
+        self._roll_caller.close()
         self._outbox.close()
         self._engine.close()
 
@@ -60,7 +60,5 @@ def _send(sender: Any, batch: Batch) -> None:
     tensors.send(sender, [tensors.message_tensor("batch", batch)], final=batch.is_last)
 
 
-def _call_roll(roll_call: RollCall) -> Roll:
-    question = tensors.message_tensor("batch", roll_call)
-    answers = tensors.ask("postprocessing", question, ["response"])
-    return msgspec.json.decode(answers[0], type=Roll)
+def _call_roll(roll_call: RollCall) -> None:
+    tensors.tell("postprocessing", tensors.message_tensor("batch", roll_call))

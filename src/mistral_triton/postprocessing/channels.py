@@ -7,10 +7,11 @@ from mistral_triton.errors import RequestError
 from mistral_triton.postprocessing.direct_reply import DirectReply
 from mistral_triton.postprocessing.open_reply import OpenReply
 from mistral_triton.postprocessing.parser.token_table import TokenTable
-from mistral_triton.wire.jobs import Batch, Roll, RollCall, Stop
+from mistral_triton.wire.jobs import Batch, RollCall, Stop
 from mistral_triton.wire.updates import Update
 
-# Long enough that a paused machine does not lose the streams that it still has.
+# For a channel that the engine closed just as its client went. Long, so that a machine that was
+# paused keeps the streams that it still has.
 _FORGET_SECONDS = 30
 
 
@@ -50,15 +51,17 @@ class Channels:
             self._open[batch.channel] = channel
         return updates, channel.direct
 
-    def answer(self, roll_call: RollCall) -> Roll:
-        """Also forgets the channels that the engine has closed without our hearing of it."""
+    def call_roll(self, roll_call: RollCall) -> None:
         now = time.monotonic()
-        listed = {key: self._open[key] for key in roll_call.channels if key in self._open}
-        for channel in listed.values():
-            channel.last_known = now
+        for key, due in roll_call.batches_due.items():
+            channel = self._open.get(key)
+            if channel and channel.next_number >= due:
+                channel.last_known = now
+            elif due:
+                self._open.pop(key, None)
+                self.stops.append(Stop(key))
         self._open = {k: c for k, c in self._open.items() if now - c.last_known < _FORGET_SECONDS}
-        return Roll(
-            {key: channel.next_number for key, channel in listed.items()},
-            len(self._open),
-            sum(len(channel.replies) for channel in self._open.values()),
-        )
+
+    def census(self) -> dict[str, int]:
+        replies = sum(len(channel.replies) for channel in self._open.values())
+        return {"channels": len(self._open), "replies": replies}

@@ -11,7 +11,7 @@ from mistral_triton.postprocessing.channels import Channels
 from mistral_triton.postprocessing.parser.token_table import TokenTable
 from mistral_triton.settings import Settings, read_settings
 from mistral_triton.wire import tensors
-from mistral_triton.wire.jobs import Batch, RollCall, Stop
+from mistral_triton.wire.jobs import Batch, Census, RollCall, Stop
 from mistral_triton.wire.updates import FeedMessage
 
 _log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class PostprocessingModel:
         with tensors.loading():
             checkpoint = Checkpoint.locate(read_settings(Settings))
             self._channels = Channels(TokenTable(Vocabulary.load(checkpoint.tokenizer_file)))
-        self._decode = msgspec.msgpack.Decoder(Batch | RollCall).decode
+        self._decode = msgspec.msgpack.Decoder(Batch | RollCall | Census).decode
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
@@ -39,14 +39,16 @@ class PostprocessingModel:
         while self._channels.stops:
             stop = tensors.message_tensor("order", self._channels.stops.pop())
             try:
-                tensors.ask("tensorrt_llm", stop, ["batch"])
+                tensors.tell("tensorrt_llm", stop)
             except ConnectionError as error:
                 _log.error("Could not tell the engine to stop a stream: %s", error)
 
-    def _outputs(self, message: Batch | RollCall) -> list[Any]:
+    def _outputs(self, message: Batch | RollCall | Census) -> list[Any]:
         if isinstance(message, RollCall):
-            roll = self._channels.answer(message)
-            return [tensors.text_tensor("response", msgspec.json.encode(roll))]
+            self._channels.call_roll(message)
+            return []
+        if isinstance(message, Census):
+            return [tensors.text_tensor("response", msgspec.json.encode(self._channels.census()))]
         updates, direct = self._channels.parse(message)
         if direct is None:
             packed = msgspec.msgpack.encode(

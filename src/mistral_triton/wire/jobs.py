@@ -96,17 +96,13 @@ class Batch(Struct, tag=True, array_like=True):
 
 
 class RollCall(Struct, tag=True, array_like=True):
-    """The engine asks which of its open channels' batches still arrive."""
+    """How many batches of each open channel must have arrived by now, unless its client is gone."""
 
-    channels: list[str]
+    batches_due: dict[str, int]
 
 
-class Roll(Struct):
-    """Anyone can ask, so the answer names no channel that the question did not."""
-
-    batches_arrived: dict[str, int]
-    open_channels: int
-    open_replies: int
+class Census(Struct, tag=True, array_like=True):
+    """Asks postprocessing how many channels and replies it holds, to look for leaks."""
 
 
 def feed_key(feed: str, ticket: int) -> str:

@@ -45,17 +45,16 @@ def send_error(sender: Any, cause: BaseException) -> None:
     sender.send(triton.InferenceResponse(error=failure), FINAL)
 
 
-def ask(model: str, tensor: Any, outputs: list[str]) -> list[bytes]:
-    """Call another step directly. Returns the first output of each response."""
-    request = triton.InferenceRequest(
-        model_name=model, inputs=[tensor], requested_output_names=outputs
-    )
-    answers = []
+def tell(model: str, tensor: Any) -> None:
+    """Call another step directly.
+
+    It must answer with no tensors: Triton 2.51 frees those of a decoupled call without holding the
+    GIL, which crashes Python 3.12.
+    """
+    request = triton.InferenceRequest(model_name=model, inputs=[tensor], requested_output_names=[])
     for response in request.exec(decoupled=True):
         if response.has_error():
             raise ConnectionError(response.error().message())
-        answers += [output.as_numpy().item() for output in response.output_tensors()[:1]]
-    return answers
 
 
 @contextmanager
