@@ -42,6 +42,8 @@ def test_new_formats_come_back_in_the_form_that_its_parser_knows(trtllm, stream)
     text, responses = as_nvidias_frontend(trtllm, message, stream)
     calls = [{"name": "get_weather", "arguments": {"city": city}} for city in ("Oslo", "Rome")]
     assert text == "[TOOL_CALLS]" + json.dumps(calls)
+    steps = [response["text_output"] for response in responses]
+    assert steps.count(b'"name": "get_weather"') == (2 if stream else 0)
     usage = trtllm.chat(chat(message, tools=TOOLS)).json()["usage"]
     assert responses[0]["num_input_tokens"] == usage["prompt_tokens"]
     assert (

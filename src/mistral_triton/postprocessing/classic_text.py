@@ -8,29 +8,34 @@ from mistral_triton.wire.updates import Arguments, CallStart, Content, Event
 
 class ClassicText:
     def __init__(self, delivery: Delivery) -> None:
-        self._only_arguments = delivery.text_output == "arguments"
+        self._form = delivery.text_output
         self._stream = delivery.stream
         self._in_array = False
 
-    def write(self, events: list[Event], finish_reason: str | None) -> str:
-        if self._only_arguments:
-            return "".join(event.text for event in events if type(event) is Arguments)
-        calls: list[str] = []
-        # Not streaming, that parser sees calls only at the very start, so their text goes after.
-        content = calls if self._stream else []
+    def write(self, events: list[Event], finish_reason: str | None) -> list[str]:
+        """The text of one response, or of several where it must arrive in steps."""
+        if self._form == "arguments":
+            return ["".join(event.text for event in events if type(event) is Arguments)]
+        steps: list[str] = []
+        trailing = ""
         for event in events:
-            if isinstance(event, Content):
-                content.append((self._close() if self._stream else "") + event.text)
+            if isinstance(event, Content) and self._stream:
+                steps += [*self._close(), event.text]
+            elif isinstance(event, Content):  # that parser sees calls only at the very start
+                trailing += event.text
             elif isinstance(event, CallStart):
-                calls.append("}, " if self._in_array else "[TOOL_CALLS][")
-                calls.append(f'{{"name": {json.dumps(event.name)}, "arguments": ')
+                steps += ["}", ", {"] if self._in_array else ["[TOOL_CALLS][{"]
+                steps += [f'"name": {json.dumps(event.name)}', ', "arguments": ']
                 self._in_array = True
             elif isinstance(event, Arguments):
-                calls.append(event.text)
+                steps.append(event.text)
         if finish_reason not in (None, "length"):  # a cut call must not look whole
-            calls.append(self._close())
-        return "".join(calls if self._stream else calls + content)
+            steps += self._close()
+        # Streaming, that parser takes one step for each response, and loses what it skips.
+        if self._stream and self._form == "steps" and steps:
+            return steps
+        return ["".join(steps) + trailing]
 
-    def _close(self) -> str:
+    def _close(self) -> list[str]:
         was_open, self._in_array = self._in_array, False
-        return "}]" if was_open else ""
+        return ["}]"] if was_open else []

@@ -26,8 +26,8 @@ class DirectReply:
         self._text = ClassicText(delivery)
         self._unsent: list[Update] = []
 
-    def outputs(self, updates: list[Update]) -> Outputs | None:
-        """None until there is something to send. A non-streamed reply is sent once."""
+    def outputs(self, updates: list[Update]) -> list[Outputs]:
+        """Empty until there is something to send. A non-streamed reply is sent once."""
         for update in updates:
             if update.error:
                 raise RequestError.from_text(update.error)
@@ -35,7 +35,7 @@ class DirectReply:
         self._unsent += updates
         has_news = any(update.events or update.finish for update in updates)
         if not has_news or not (self._stream or self._tally.complete):
-            return None
+            return []
         updates, self._unsent = self._unsent, []
         events = events_by_choice(updates)
         reasons = {update.choice: update.finish.reason for update in updates if update.finish}
@@ -49,9 +49,9 @@ class DirectReply:
         response: dict[str, Any] = {"choices": choices}
         if self._tally.complete:
             response["usage"] = chat_json.usage(self._tally)
-        return Outputs(
-            response,
-            self._text.write(events.get(0, []), reasons.get(0)),
-            self._tally.start.prompt_tokens,
-            sum(update.tokens for update in updates),
-        )
+        *earlier, last = self._text.write(events.get(0, []), reasons.get(0))
+        prompt_tokens = self._tally.start.prompt_tokens
+        return [
+            *(Outputs({"choices": []}, text, prompt_tokens, 0) for text in earlier),
+            Outputs(response, last, prompt_tokens, sum(update.tokens for update in updates)),
+        ]

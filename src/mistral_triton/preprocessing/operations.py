@@ -11,7 +11,7 @@ from mistral_triton.preprocessing.preprocessor import Preprocessor
 from mistral_triton.preprocessing.request.classic import classic_request
 from mistral_triton.settings import Settings
 from mistral_triton.wire.envelope import Description, Envelope
-from mistral_triton.wire.jobs import OpenFeed, Order, feed_key
+from mistral_triton.wire.jobs import OpenFeed, Order, TextOutput, feed_key
 from mistral_triton.wire.json_body import decode_body, enforce_depth
 
 
@@ -35,9 +35,9 @@ class Operations:
             return OpenFeed(secrets.token_hex(16))
         if envelope.operation == "describe":
             return msgspec.json.encode(self._description)
-        only_arguments = False
+        text_output: TextOutput = "reply"
         if request is None:
-            envelope.operation, body, only_arguments = classic_request(read)
+            envelope.operation, body, text_output = classic_request(read)
         else:
             body = request[0]
         limits.enforce_body_size(len(body))
@@ -51,8 +51,7 @@ class Operations:
             job = self.preprocessor.chat(body, may_wait=may_wait)
         else:
             job = self.preprocessor.completion(body)
-        if only_arguments:
-            job.delivery.text_output = "arguments"
+        job.delivery.text_output = text_output
         if envelope.feed:
             job.feed, job.key = envelope.feed, feed_key(envelope.feed, envelope.ticket)
         return job

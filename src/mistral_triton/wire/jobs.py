@@ -15,6 +15,8 @@ from mistral_triton.wire.updates import Start
 
 # Where the reply stands when generation begins. "raw" is a completion, which has only content.
 Opening = Literal["start", "reasoning", "content", "raw"]
+# What `text_output` holds. The last two are for NVIDIA's OpenAI frontend.
+TextOutput = Literal["reply", "steps", "arguments"]
 # A token's log probability, and the likeliest (token, log probability) pairs at its position.
 TokenLogprobs = tuple[float, list[tuple[int, float]]]
 
@@ -49,7 +51,7 @@ class Delivery(Struct, kw_only=True):
     plan: ParsePlan
     start: Start
     stream: bool
-    text_output: Literal["reply", "arguments"] = "reply"
+    text_output: TextOutput = "reply"
 
 
 class Job(Struct, tag=True, kw_only=True):

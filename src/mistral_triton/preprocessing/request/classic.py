@@ -8,6 +8,7 @@ import msgspec
 from mistral_triton.errors import RequestError
 from mistral_triton.preprocessing.request.bodies import Tool
 from mistral_triton.wire.envelope import Operation
+from mistral_triton.wire.jobs import TextOutput
 from mistral_triton.wire.json_body import decode_body, enforce_depth
 
 # Our chat template writes the conversation as JSON that starts with this. Other text is a prompt.
@@ -18,8 +19,7 @@ _SCALARS = [
 ]
 
 
-def classic_request(read: Callable[[str], Any]) -> tuple[Operation, bytes, bool]:
-    """The operation, its body, and whether `text_output` is to hold only a call's arguments."""
+def classic_request(read: Callable[[str], Any]) -> tuple[Operation, bytes, TextOutput]:
     if (text := read("text_input")) is None:
         raise RequestError("Send either `request` or `text_input`.", "request")
     is_chat = text[0].startswith(_CHAT_MARK)
@@ -28,18 +28,19 @@ def classic_request(read: Callable[[str], Any]) -> tuple[Operation, bytes, bool]
     body.update({name: row[0].item() for name in _SCALARS if (row := read(name)) is not None})
     if (stop := read("stop_words")) is not None:
         body["stop"] = [_text(word, "stop_words") for word in stop]
-    forced = False
+    text_output: TextOutput = "steps"
     if (guide := read("guided_decoding_guide")) is not None:
         kind = read("guided_decoding_guide_type")
         if kind is None or kind[0] != b"json_schema":
             param = "guided_decoding_guide_type"
             raise RequestError(f"`{param}` must be json_schema.", param)
-        forced = _apply_guide(body, _json(guide[0], "guided_decoding_guide"))
-    return "chat" if is_chat else "completion", msgspec.json.encode(body), forced
+        if _apply_guide(body, _json(guide[0], "guided_decoding_guide")):
+            text_output = "arguments"
+    return "chat" if is_chat else "completion", msgspec.json.encode(body), text_output
 
 
 def _apply_guide(body: dict[str, Any], schema: dict[str, Any]) -> bool:
-    """That frontend forces a tool by sending its schema, and not its name."""
+    """That frontend forces a tool by sending its schema, and not its name. True if it did."""
     tools = decode_body(msgspec.json.encode(body.get("tools") or []), list[Tool], "tools")
     matching = [tool for tool in tools if tool.function.parameters == schema]
     if not matching:
