@@ -17,11 +17,12 @@ _PARTS = ["parsing", "prompts", "growth", "stack", "variants", "capacity"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark")
     parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--prepare", action="store_true", help="only write the model and replay")
     parser.add_argument("--out", type=Path, default=Path("build/benchmark"))
     parser.add_argument("--minutes", type=float, default=1, help="of load, to watch memory")
     parser.add_argument("--peers", type=Path, help="the Python of the peers' venv")
     parser.add_argument("--no-peers", dest="peers", action="store_const", const=None)
-    parser.add_argument("--url", help="only put load on this server, which replays OUT/v13")
+    parser.add_argument("--url", help="only put load on this server, see --prepare")
     parser.add_argument("--pid", type=int, help="with --url: its process, for CPU and memory")
     parser.add_argument("--streams", type=int, default=256, help="with --url")
     given = parser.parse_args()
@@ -34,9 +35,13 @@ def main() -> None:
         for name in ("v13", "v7", "v7-sentencepiece")
     }
     v13 = recorders["v13"]
+    work = whole_stack.Workload(v13)
+    if given.prepare:
+        print(f"--model {work.model} --replay {work.replay}")
+        return
     if given.url:
         target = Target(given.url.rstrip("/").removesuffix("/v1"), given.pid)
-        load = run_load(target, whole_stack.Workload(v13).paced, given.streams)
+        load = run_load(target, work.paced, given.streams)
         whole_stack.report_load(results, f"{given.streams} streams", load, None)
         print(results.table())
         return

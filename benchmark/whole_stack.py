@@ -68,8 +68,8 @@ def measure(results: Results, recorder: Recorder, peers: Path | None) -> None:
 
 
 def report_load(results: Results, section: str, ours: Load, theirs: Load | None) -> None:
-    if ours.wrong or (theirs and theirs.wrong):
-        raise SystemExit(f"Wrong replies: ours {ours.wrong}, the peer's {theirs and theirs.wrong}.")
+    wrong = f"vLLM: {theirs.wrong}" if theirs else ""
+    results.add(Figure(section, "wrong or missing replies", "replies", ours.wrong, wrong))
     for work, unit, name in [
         ("throughput", _PER_CPU, "tokens_per_cpu_second"),
         ("p99 token delay", "ms", "p99_delay_ms"),

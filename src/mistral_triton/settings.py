@@ -49,7 +49,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def model_name(self) -> str:
-        return self.served_model_name or self.model
+        # Triton's Python 3.11 reads the environment as ASCII.
+        return os.fsencode(self.served_model_name or self.model).decode(errors="replace")
 
 
 class FrontendSettings(msgspec.Struct, frozen=True, kw_only=True):

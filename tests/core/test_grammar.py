@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmark.models import version_of
+from mistral_triton import limits
 from mistral_triton.errors import RequestError
 from tests.support.grammars import mask_tokenizer, permits
 from tests.support.models import FORMATS, prepare
@@ -141,6 +142,14 @@ def test_a_strict_schema_that_cannot_be_enforced_is_refused_by_name(value, word)
     with pytest.raises(RequestError, match=word) as refusal:
         prepare("v13", chat(tools=[tool(strict=True), tool("b", schema, strict=True)]))
     assert refusal.value.param == "tools[1].function.parameters"
+
+
+@pytest.mark.parametrize("name", ["v3", "v13"])
+def test_the_most_strict_tools_stay_within_the_budget_of_a_mask(name):
+    schemas = [{"properties": {"n": {"const": at}}} for at in range(limits.TOOLS)]
+    request = chat(tools=[tool(f"t{at}", schema, strict=True) for at, schema in enumerate(schemas)])
+    for output in (["Hello."], calls(name, ("t999", '{"n": 999}'))):
+        assert permits(name, request, output, max_context=10**6)
 
 
 def test_older_drafts_are_enforced():

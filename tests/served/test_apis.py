@@ -123,6 +123,12 @@ def test_streamed_choices_and_logprobs_add_up_in_the_sdk(server):
     assert "".join(entry.token for entry in choices[1].logprobs.content) == "It is 4 C."
 
 
+def test_a_burst_of_events_is_not_taken_for_a_stalled_reader():
+    with replaying("v3-sentencepiece", [{"output": ["on " * 4000]}]) as fast:
+        choices = fast.chat(chat(n=8, logprobs=True)).json()["choices"]
+    assert [len(choice["logprobs"]["content"]) for choice in choices] == [4001] * 8
+
+
 def test_completions(server):
     create, text = server.openai.completions.create, OUTPUTS["frames"][0]
     reply = create(prompt=["a", "b c"], n=2, logprobs=1, **playing("frames"))

@@ -20,6 +20,8 @@ _SMALL_FILES = [
 ]
 # Mistral publishes each model's weights twice. The first layout that a repository has is used.
 _WEIGHT_LAYOUTS = ["model*.safetensors*", "consolidated*.safetensors*"]
+# TensorRT-LLM builds a vision model's processor even to serve text.
+_TRTLLM_FILES = ["*processor_config.json", "tokenizer*.json", "hf_quant_config.json"]
 _CONTEXT_WITHOUT_CONFIG = 131_072
 
 
@@ -31,12 +33,16 @@ class Checkpoint:
     @classmethod
     def locate(cls, settings: Settings, *, weights: bool = False) -> "Checkpoint":
         folder = Path(settings.model).expanduser()
-        if not folder.is_dir():
-            folder = _download(settings.model, _SMALL_FILES)
-            for layout in _WEIGHT_LAYOUTS if weights else ():
-                if any(_download(settings.model, [layout]).glob(layout)):
+        is_local = folder.is_dir()
+        folder = folder if is_local else _download(settings.model, _SMALL_FILES)
+        checkpoint = cls(folder.resolve(), settings.max_context)
+        # Asking for the tokenizer refuses another maker's model before gigabytes are fetched.
+        if weights and checkpoint.tokenizer_file and not is_local:
+            extras = _TRTLLM_FILES if settings.engine_name == "trtllm" else []
+            for layout in _WEIGHT_LAYOUTS:
+                if any(_download(settings.model, [layout, *extras]).glob(layout)):
                     break
-        return cls(folder.resolve(), settings.max_context)
+        return checkpoint
 
     @property
     def tokenizer_file(self) -> Path:

@@ -5,6 +5,8 @@ import logging
 import os
 import sys
 from collections.abc import Iterable
+from io import TextIOWrapper
+from typing import cast
 
 import msgspec
 
@@ -27,6 +29,7 @@ _FIELDS = {
 
 def main() -> None:
     arguments = _parser().parse_args()
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("mistral_triton").setLevel(logging.INFO)
     given = {name: value for name, value in vars(arguments).items() if name in _FIELDS and value}

@@ -39,7 +39,7 @@ def serve(environment: Mapping[str, str], *, demo: bool) -> int:
         uvloop.run(supervisor.run(listener))
     finally:
         if triton:
-            triton.stop(gently=supervisor.ready.is_set() and not supervisor.failure)
+            triton.stop(gently=supervisor.served and not supervisor.failure)
     if supervisor.failure:
         raise SetupError((triton and triton.load_error) or f"Stopped because {supervisor.failure}.")
     return 0
@@ -49,13 +49,13 @@ class _Supervisor:
     def __init__(
         self, settings: FrontendSettings, triton: TritonProcess | None, *, demo: bool
     ) -> None:
-        self.ready = asyncio.Event()
+        self.served = False
         self.failure: str | None = None
         self._settings = settings
         self._triton = triton
         self._demo = demo
         self._drained = False
-        self._stopping = asyncio.Event()
+        self._ready, self._stopping = asyncio.Event(), asyncio.Event()
         address = triton.grpc_address if triton else settings.triton_url or ""
         self._link = TritonLink(address, settings.api_key)
 
@@ -68,7 +68,7 @@ class _Supervisor:
             self._triton.metrics_url if self._triton else self._settings.triton_metrics_url
         )
         server = HttpServer(self._link, self._settings, metrics_url)
-        stopping, ready = (asyncio.create_task(e.wait()) for e in (self._stopping, self.ready))
+        stopping, ready = (asyncio.create_task(e.wait()) for e in (self._stopping, self._ready))
         await asyncio.wait([stopping, ready], return_when=asyncio.FIRST_COMPLETED)
         if not self._stopping.is_set():
             if self._triton:
@@ -78,7 +78,7 @@ class _Supervisor:
             self._announce()
             await stopping
             await server.drain(self._settings.drain_seconds)
-        self._drained = True
+        self.served, self._drained = self._ready.is_set(), True
         self._link.close()
         await asyncio.wait([linking], timeout=1)
         for task in (watching, linking, ready):
@@ -88,10 +88,10 @@ class _Supervisor:
         """Someone else's Triton may come back. Our own is not restarted: we exit, and say so."""
         previous = None
         while not self._drained:
-            reason = await self._link.run(self.ready)
+            reason = await self._link.run(self._ready)
             if self._drained:
                 return
-            if self._triton and self.ready.is_set():
+            if self._triton and self._link.has_answered:
                 self._fail(self._triton.death() or f"the link to Triton broke: {reason}")
                 return
             if not self._triton and reason != previous:

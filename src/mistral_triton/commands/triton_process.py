@@ -1,30 +1,25 @@
 """Start a `tritonserver` on our model repository, watch it, and leave nothing of it behind."""
 
 import ctypes
-import ctypes.util
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Thread
 
 import psutil
 
-from mistral_triton.errors import SetupError
+from mistral_triton.commands.triton_program import STUB, triton_program
 from mistral_triton.frontend.triton_requests import ACCESS_KEY, access_value
 from mistral_triton.settings import FrontendSettings
 
 _PACKAGE = Path(__file__).parents[1]
-_STUB = "triton_python_backend_stub"
 _HARMLESS = re.compile(  # on a machine without a GPU
     rb"CudaDriverHelper has not|unable to create stream for ensemble|initialize NVML"
     rb"|DCGM unable to start|no pinned memory pool"
@@ -58,7 +53,7 @@ class TritonProcess:
         self._scratch = TemporaryDirectory(prefix="mistral-triton-")
         self._name = Path(self._scratch.name).name
         self._steps: list[psutil.Process] = []
-        command, environment = _program(Path(self._scratch.name), environment)
+        command, environment = triton_program(Path(self._scratch.name), environment)
         command += [
             f"--model-repository={model_repository()}",
             f"--grpc-address={settings.triton_host}",
@@ -93,7 +88,7 @@ class TritonProcess:
         """Call once the models are loaded."""
         children = psutil.Process(self.process.pid).children()
         self._steps = [
-            child for child in children if child.name() and _STUB.startswith(child.name())
+            child for child in children if child.name() and STUB.startswith(child.name())
         ]
 
     def death(self) -> str | None:
@@ -128,35 +123,3 @@ class TritonProcess:
 
 def _end_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-
-
-def _program(scratch: Path, environment: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    # The Python backend takes its packages from the first python3 on PATH.
-    env = {**environment, "PATH": _ahead(Path(sys.executable).parent, environment.get("PATH"))}
-    env["TMPDIR"] = str(scratch)
-    if installed := shutil.which("tritonserver"):
-        return [installed], env
-    spec = find_spec("pytriton")
-    if spec is None or spec.origin is None:
-        raise SetupError("There is no tritonserver on PATH; install this package's [triton] extra.")
-    bundle = Path(spec.origin).with_name("tritonserver")
-    version = sysconfig.get_python_version()
-    backend = scratch / "backends" / "python"
-    backend.mkdir(parents=True)
-    for file in [
-        *bundle.glob("backends/python/*.*"),
-        bundle / f"python_backend_stubs/{version}/{_STUB}",
-    ]:
-        (backend / file.name).symlink_to(file)
-    library, folder = f"libpython{version}.so.1.0", Path(sysconfig.get_config_var("LIBDIR"))
-    if not (folder / library).exists() and not ctypes.util.find_library(f"python{version}"):
-        raise SetupError(
-            f"Triton's Python backend needs {library}; install it (on Debian, libpython{version}) "
-            "or use a Python built with --enable-shared."
-        )
-    env["LD_LIBRARY_PATH"] = _ahead(folder, env.get("LD_LIBRARY_PATH"))
-    return [str(bundle / "bin/tritonserver"), f"--backend-directory={backend.parent}"], env
-
-
-def _ahead(folder: Path, search_path: str | None) -> str:
-    return f"{folder}:{search_path}" if search_path else str(folder)

@@ -29,7 +29,8 @@ class Inbox:
             return
         if update.events or not update.error:
             self._updates.append(update)
-            self._backlog += len(update.events) or 1
+            if self._waiter is None:  # its task is away, writing
+                self._backlog += len(update.events) or 1
         if update.error:
             self.fail(RequestError.from_text(update.error))
         self.wake()
@@ -49,5 +50,6 @@ class Inbox:
                 raise self.error
             self._waiter = asyncio.get_running_loop().create_future()
             await self._waiter
+            self._waiter = None
         updates, self._updates, self._backlog = self._updates, [], 0
         return updates

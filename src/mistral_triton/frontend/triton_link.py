@@ -28,6 +28,7 @@ _CHANNEL_OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.max_send_message_length", -1),
     ("grpc.enable_http_proxy", 0),
+    ("grpc.use_local_subchannel_pool", 1),  # or a new attempt inherits the last one's backoff
 ]
 _decode_feed = msgspec.msgpack.Decoder(FeedMessage).decode
 
@@ -39,6 +40,7 @@ def unavailable() -> RequestError:
 class TritonLink:
     def __init__(self, address: str, api_key: str | None) -> None:
         self.description: Description | None = None  # set while the link works
+        self.has_answered = False
         self._address = address
         self._metadata = []
         if api_key:
@@ -107,7 +109,7 @@ class TritonLink:
     async def _read(self, call: Any) -> str:
         try:
             async for message in call:
-                response = message.infer_response
+                self.has_answered, response = True, message.infer_response
                 if response.id == str(_FEED_TICKET):
                     if message.error_message:
                         return str(message.error_message)

@@ -13,9 +13,10 @@ from mistral_triton.preprocessing.grammar.terminals import literal, token
 _CALL_TEMPLATE = """{{ fcall | replace('"NAME"', '{names}')
                              | replace('%json {"type": "object"}', '{arguments}') }}"""
 
+_MOST_BARE_HEADS = 64
 _ARRAY_RULES = r"""
-NAME_KEY: "\"name\"" SAFE_WS? ":" SAFE_WS?
-ARGUMENTS_KEY: "\"arguments\"" SAFE_WS? ":"
+NAME_KEY: "{" SAFE_WS? "\"name\"" SAFE_WS? ":" SAFE_WS? "\""
+ARGUMENTS_KEY: "\"" SAFE_WS? "," SAFE_WS? "\"arguments\"" SAFE_WS? ":"
 element_end: (SAFE_WS? "," SAFE_WS? "\"id\"" SAFE_WS? ":" SAFE_WS? QUOTED_ID)? SAFE_WS? "}"
 QUOTED_ID: "\"" CALL_ID "\""
 CALL_ID: /[a-zA-Z0-9]{9}/
@@ -50,11 +51,12 @@ class CallRules:
         if self._named_call is None:
             rules.append(f'calls: {self._marker} SAFE_WS? "[" SAFE_WS? element array_end')
             return rules
-        calls = [
-            self._named_call.format(names=f"NAMES_{at}{self._call_id}", arguments=f"arguments_{at}")
-            for at in numbers
-        ]
-        return [*rules, "call: " + " | ".join(calls), "calls: call+" if parallel else "calls: call"]
+        # The start is shared, because llguidance can hold only 2,000 alternatives at one point.
+        start, _, rest = self._named_call.partition("{names}")
+        calls = " | ".join(
+            f"NAMES_{at}{self._call_id}{rest.format(arguments=f'arguments_{at}')}" for at in numbers
+        )
+        return [*rules, f"call: {start}({calls})", "calls: call+" if parallel else "calls: call"]
 
 
 def _named_call_pattern(tokenizer: Any) -> str:
@@ -71,29 +73,27 @@ def _named_call_pattern(tokenizer: Any) -> str:
 
 def _array_rules(numbers: range, parallel: bool) -> list[str]:
     more = '(SAFE_WS? "," SAFE_WS? element)* ' if parallel else ""
-    head = r'"{{" SAFE_WS? NAME_KEY "\"" NAMES_{} "\"" SAFE_WS? "," SAFE_WS? ARGUMENTS_KEY'
-    return [
-        *(f"HEAD_{at}: {head.format(at)}" for at in numbers),
-        "element: " + _elements("HEAD", numbers),
-        f'array_end: {more}SAFE_WS? "]" SAFE_WS?',
-    ]
+    calls = " | ".join(f"NAMES_{at} ARGUMENTS_KEY SAFE_WS? arguments_{at}" for at in numbers)
+    return [f"element: NAME_KEY ({calls}) element_end", f'array_end: {more}SAFE_WS? "]" SAFE_WS?']
 
 
 def _bare_array_rules(numbers: range) -> list[str]:
     """Text that the parser would take for calls is held to the rules for calls.
 
     The lexer never backs up, so a bare head is one terminal that ends just where text is ruled out.
+    Heads are all alive at a reply's first token, and share llguidance's budget for one mask. So
+    their gaps are not counted, and past a certain number a tool can be called only with the marker.
     """
+    heads = numbers[:_MOST_BARE_HEADS]
+    head = r'/[ \t\r\n]{0,2}/ "[" GAP "{" GAP NAME_IS NAMES_%d "\"" GAP "," GAP ARGUMENTS_ARE'
+    calls = " | ".join(f"BARE_HEAD_{at} SAFE_WS? arguments_{at}" for at in heads)
     names = " | ".join(f"NAMES_{at}" for at in numbers)
     return [
-        *(f'BARE_HEAD_{at}: SAFE_WS? "[" SAFE_WS? HEAD_{at}' for at in numbers),
-        f"bare_calls: {_elements('BARE_HEAD', numbers)} array_end",
-        r"LOOKS_LIKE_CALLS: /[ \t\r\n]*\[[ \t\r\n]*\{(?s:.*)/"
-        rf' & (ANY /"name"[ \t\r\n]*:[ \t\r\n]*"/ ({names}) "\"" ANY)'
-        r' & (ANY /"arguments"[ \t\r\n]*:/ ANY)',
+        r"GAP: /[ \t\r\n]*/",
+        r'NAME_IS: "\"name\"" GAP ":" GAP "\""',
+        r'ARGUMENTS_ARE: "\"arguments\"" GAP ":"',
+        *(f"BARE_HEAD_{at}: {head % at}" for at in heads),
+        f"bare_calls: ({calls}) element_end array_end",
+        rf'LOOKS_LIKE_CALLS: (GAP "[" GAP "{{" ANY) & (ANY NAME_IS ({names}) "\"" ANY)'
+        " & (ANY ARGUMENTS_ARE ANY)",
     ]
-
-
-def _elements(head: str, numbers: range) -> str:
-    choices = " | ".join(f"{head}_{at} SAFE_WS? arguments_{at}" for at in numbers)
-    return f"({choices}) element_end"

@@ -9,6 +9,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from mistral_triton.errors import RequestError
 from mistral_triton.preprocessing.grammar.terminals import literal
 from mistral_triton.preprocessing.request.schemas import Schema
@@ -16,6 +18,7 @@ from mistral_triton.wire.json_body import enforce_depth
 
 _DEFINITIONS = ("$defs", "definitions")
 _NOTES = {"type", "title", "description", "default", "examples", "$schema", *_DEFINITIONS}
+_MOST_CHARACTERS = 4 << 20  # optional keys make the expression grow with their square
 _COMMA, _COLON = 'SAFE_WS? "," SAFE_WS?', 'SAFE_WS? ":" SAFE_WS?'
 _is_open_string = re.compile(r'"([^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*').fullmatch
 _decode = json.JSONDecoder().raw_decode
@@ -33,6 +36,7 @@ class _Continuation:
     def __init__(self, root: Schema, rule: Callable[[Schema], str]) -> None:
         self._definitions = {key: root[key] for key in _DEFINITIONS if key in root}
         self._rule = rule
+        self._characters = 0
         if '"$ref": "#"' in json.dumps(root):
             raise _cannot_continue()
 
@@ -41,13 +45,15 @@ class _Continuation:
         if not text:
             return f"SAFE_WS? {self._fresh(schema)}"
         if text[0] == "{":
-            keywords = {"properties", "required", "additionalProperties"}
+            keywords = {"properties": dict, "required": list[str], "additionalProperties": Any}
             return self._object(text[1:].lstrip(), self._plain(schema, "object", keywords))
         if text[0] == "[":
-            return self._array(text[1:].lstrip(), self._plain(schema, "array", {"items"}))
+            return self._array(
+                text[1:].lstrip(), self._plain(schema, "array", {"items": dict | bool})
+            )
         if not _is_open_string(text):
             raise _cannot_continue()
-        options = self._plain(schema, "string", {"enum"}).get("enum")
+        options = self._plain(schema, "string", {"enum": list}).get("enum")
         if options is None:
             return "STRING_END"
         return _either([_rest_of(option, text) for option in options])
@@ -109,20 +115,34 @@ class _Continuation:
 
     def _fresh(self, schema: Any) -> str:
         if schema in ({}, True):
-            return "value"
-        return self._rule({"allOf": [schema], **self._definitions})
+            expression = "value"
+        else:
+            expression = self._rule({"allOf": [schema], **self._definitions})
+        self._characters += len(expression) + 100
+        if self._characters > _MOST_CHARACTERS:
+            raise _cannot_continue()
+        return expression
 
-    def _plain(self, schema: Any, kind: str, keywords: set[str]) -> Schema:
+    def _plain(self, schema: Any, kind: str, keywords: dict[str, Any]) -> Schema:
         """The schema, if it asks for `kind` and for nothing that we could not carry on."""
         schema = {} if schema is True else schema
         if isinstance(schema, dict) and set(schema) - _NOTES == {"$ref"}:
             group, _, name = str(schema["$ref"]).removeprefix("#/").partition("/")
-            schema = self._definitions.get(group, {}).get(name)
-        if not isinstance(schema, dict) or set(schema) - _NOTES - keywords:
+            schema = _checked(self._definitions.get(group), dict).get(name)
+        plain: Schema = {k: v for k, v in _checked(schema, dict).items() if v is not None}
+        allowed = plain.get("type", kind)
+        if set(plain) - _NOTES - set(keywords) or kind not in _checked(allowed, str | list[str]):
             raise _cannot_continue()
-        if kind not in schema.get("type", kind):
-            raise _cannot_continue()
-        return schema
+        for keyword in plain.keys() & keywords:
+            _checked(plain[keyword], keywords[keyword])
+        return plain
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError:
+        raise _cannot_continue() from None
 
 
 def _whole_value(text: str) -> tuple[Any, str] | None:

@@ -38,7 +38,10 @@ class Chat:
 
     def fitted_to(self, context: Context) -> bytes:
         for turn in self.turns:
-            context.screen(turn.text, "messages")
+            for part in turn.content:
+                context.screen(part if isinstance(part, str) else part.text, "messages")
+            for call in turn.calls:
+                context.screen(call.arguments, "messages")
         return context.fit(self.segments, "messages")
 
 
@@ -55,7 +58,8 @@ class ChatPrompts:
             self._system_prompt = CheckpointSystemPrompt(checkpoint, settings.model_name)
 
     def read(self, body: ChatBody, report: Report) -> Chat:
-        limits.enforce(len(body.messages), limits.MESSAGES, "messages", "messages")
+        count = sum([len(message.tool_calls or ()) or 1 for message in body.messages])
+        limits.enforce(count, limits.MESSAGES, "messages, counting each call as one,", "messages")
         if body.continue_final_message and body.messages[-1].role != "assistant":
             param = "continue_final_message"
             raise RequestError(f"`{param}` needs a final assistant message.", param)
