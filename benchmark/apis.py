@@ -41,9 +41,9 @@ CHAT = Api("/v1/chat/completions", dict, chat_text)
 OTHER_APIS = {
     "Responses": Api("/v1/responses", _responses_request, lambda event: event.get("delta", "")),
     "Messages": Api("/v1/messages", _messages_request, _messages_text),
-    "completions": Api(
+    "completions, prose only": Api(
         "/v1/completions",
         lambda chat: {**chat, "prompt": chat["messages"][0]["content"]},
-        lambda event: event["choices"][0]["text"].replace("write_file", ""),
+        lambda event: event["choices"][0]["text"],
     ),
 }

@@ -86,7 +86,10 @@ def measure_variants(results: Results, recorder: Recorder, sentencepiece: Record
     work, other = Workload(recorder), Workload(sentencepiece)
     with servers.ours(work.model, work.replay) as target:
         chat = run_load(target, work.paced, 256)
-        loads = {name: run_load(target, work.paced, 256, api) for name, api in OTHER_APIS.items()}
+        loads = {
+            name: run_load(target, work.paced[: 1 if "prose" in name else 2], 256, api)
+            for name, api in OTHER_APIS.items()
+        }
         loads["not streamed"] = run_load(target, work.paced, 256, stream=False)
         loads["strict tools"] = run_load(target, work.paced, 256, strict=True)
         loads["bare ensemble over gRPC"] = run_load(target, work.paced, 256, None)

@@ -6,7 +6,7 @@ import numpy as np
 _SECONDS_PER_BATCH = 350e-6
 # Up to 64 streams the pause is shorter than a GPU's step, so nothing merges.
 _BUSY_STREAMS = (1, 8, 64, 256, 640, 2048, 20_480)
-_PAUSE_SECONDS = (0, 0.003, 0.008, 0.032, 0.064, 0.08, 0.8)
+_PAUSE_SECONDS = (0, 0.003, 0.008, 0.045, 0.07, 0.08, 0.8)
 
 
 def pause_seconds(busy_streams: int, batches: int) -> float:
