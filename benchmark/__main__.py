@@ -11,7 +11,7 @@ from benchmark.results import Results
 from benchmark.servers import Target
 from benchmark.workloads import Recorder
 
-_PARTS = ["parsing", "prompts", "growth", "stack", "variants", "capacity"]
+_PARTS = ["parsing", "prompts", "growth", "stack", "variants", "capacity", "memory"]
 
 
 def main() -> None:
@@ -53,7 +53,8 @@ def main() -> None:
         "variants": lambda: whole_stack.measure_variants(
             results, v13, recorders["v7-sentencepiece"]
         ),
-        "capacity": lambda: whole_stack.measure_capacity(results, v13, given.minutes),
+        "capacity": lambda: whole_stack.measure_capacity(results, v13),
+        "memory": lambda: whole_stack.measure_memory(results, v13, given.minutes),
     }
     for name in given.only:
         parts[name]()

@@ -104,7 +104,18 @@ def measure_variants(results: Results, recorder: Recorder, sentencepiece: Record
     results.add(Figure(section, "bare ensemble: p99 token delay", "ms", delay))
 
 
-def measure_capacity(results: Results, recorder: Recorder, minutes: float) -> None:
+def measure_memory(results: Results, recorder: Recorder, minutes: float) -> None:
+    work = Workload(recorder)
+    with servers.ours(work.model, work.replay) as target:
+        began = time.monotonic()
+        for mark in (minutes * quarter / 4 for quarter in range(1, 5)):
+            while time.monotonic() - began < mark * 60:
+                run_load(target, work.paced, 256)
+            label = f"after {mark:g} minutes of 256 streams"
+            results.add(Figure("Memory", label, "MB", target.megabytes()))
+
+
+def measure_capacity(results: Results, recorder: Recorder) -> None:
     work = Workload(recorder)
 
     def add(label: str, unit: str, value: float) -> None:
@@ -112,12 +123,6 @@ def measure_capacity(results: Results, recorder: Recorder, minutes: float) -> No
 
     with servers.ours(work.model, work.replay) as target:
         add("start to ready", "s", target.start_seconds)
-        deadline = time.monotonic() + minutes * 60
-        memory: list[float] = []
-        while not memory or time.monotonic() < deadline:
-            memory.append(run_load(target, work.paced, 256).megabytes)
-        add("memory after the first 256 streams", "MB", memory[0])
-        add(f"memory after {minutes:g} minutes of them", "MB", memory[-1])
         held = 0
         for streams in range(512, 4097, 256):
             load = run_load(target, work.paced, streams)

@@ -65,6 +65,9 @@ def test_stop_words(trtllm):
 def test_generate_takes_plain_text(trtllm):
     url = f"http://{trtllm.triton_port('HTTP')}/v2/models/ensemble/generate"
     body = {"text_input": wish(["one two three"])["content"], "max_tokens": 2}
+    assert httpx.post(url, json={**body, "bad_words": "", "stop_words": ""}).status_code == 200
+    mixed = httpx.post(url, json={"request": json.dumps(chat()), "max_tokens": 2})
+    assert (mixed.status_code, "max_tokens" in mixed.text) == (400, True)
     assert httpx.post(url, json=body).json()["text_output"] == "one two"
     refusal = httpx.post(url, json={"max_tokens": 2})
     assert (refusal.status_code, "text_input" in refusal.text) == (400, True)

@@ -63,8 +63,8 @@ class Collector:
         self.ids += ids
         self.logprobs += logprobs
 
-    def end(self, reason, cached_tokens=0):
-        self.reason, self.cached_tokens = reason, cached_tokens
+    def end(self, reason):
+        self.reason = reason
         self.done.set()
 
     def fail(self, error):

@@ -47,7 +47,7 @@ def test_what_the_default_sampler_would_ignore_is_refused(trtllm, name, stream):
 
 
 def test_a_long_prompt_is_served_and_its_prefix_reused(trtllm):
-    request = chat(system("1" * 10_000), wish(["Hi"]))
+    request = chat(system("1" * 10_000), wish(["Hi there"], step_seconds=0.05), stop="Hi")
     first, second = (trtllm.chat(request).json()["usage"] for _ in range(2))
     assert first["prompt_tokens_details"]["cached_tokens"] == 0
     assert 10_000 <= second["prompt_tokens_details"]["cached_tokens"] <= second["prompt_tokens"]

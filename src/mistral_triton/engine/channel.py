@@ -34,6 +34,7 @@ class Stream:
         self.key = key
         self.choice = choice
         self.ended = False
+        self.cached_tokens = 0
         self.on_abort: Callable[[], object] | None = None
         self._channel = channel
         self._lock = channel.agenda.lock
@@ -58,8 +59,8 @@ class Stream:
             self._ids += ids
             self._logprobs += logprobs
 
-    def end(self, reason: Literal["stop", "length"], cached_tokens: int = 0) -> None:
-        self._close(Piece(self.key, self.choice, [], end=reason, cached_tokens=cached_tokens))
+    def end(self, reason: Literal["stop", "length"]) -> None:
+        self._close(Piece(self.key, self.choice, [], end=reason))
 
     def fail(self, error: RequestError) -> None:
         self._close(Piece(self.key, self.choice, [], end="error", error=error.to_text()))
@@ -77,6 +78,7 @@ class Stream:
         else:
             piece = self._last or Piece(self.key, self.choice, [])
         piece.ids, self._ids = self._ids[:_PIECE_TOKENS], self._ids[_PIECE_TOKENS:]
+        piece.cached_tokens = self.cached_tokens
         if self._logprobs:
             piece.logprobs = self._logprobs[:_PIECE_TOKENS]
             del self._logprobs[:_PIECE_TOKENS]

@@ -26,11 +26,12 @@ class Sink(Protocol):
     """Takes one generation's tokens, from any thread. After its end it ignores everything."""
 
     ended: bool  # set from outside when nobody wants more tokens
+    cached_tokens: int  # set before the first write: a stop string can end the reply at any token
     on_abort: Callable[[], object] | None
 
     def write(self, ids: list[int], logprobs: Sequence[TokenLogprobs] = ()) -> None: ...
 
-    def end(self, reason: Literal["stop", "length"], cached_tokens: int = 0) -> None: ...
+    def end(self, reason: Literal["stop", "length"]) -> None: ...
 
     def fail(self, error: RequestError) -> None: ...
 

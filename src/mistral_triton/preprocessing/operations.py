@@ -8,7 +8,7 @@ import msgspec
 
 from mistral_triton import limits
 from mistral_triton.preprocessing.preprocessor import Preprocessor
-from mistral_triton.preprocessing.request.classic import classic_request
+from mistral_triton.preprocessing.request.classic import classic_request, refuse_classic_settings
 from mistral_triton.settings import Settings
 from mistral_triton.wire.envelope import Description, Envelope
 from mistral_triton.wire.jobs import OpenFeed, Order, TextOutput, feed_key
@@ -39,6 +39,7 @@ class Operations:
         if request is None:
             envelope.operation, body, text_output = classic_request(read)
         else:
+            refuse_classic_settings(read)
             body = request[0]
         limits.enforce_body_size(len(body))
         enforce_depth(body)

@@ -60,7 +60,7 @@ class TransformersEngine:
         limit = len(ids) + generation.sampling.max_tokens
         sampler = Sampler(generation, self._tokenizer)
         state = self._prefixes.state_for(ids)
-        cached = known = state.get_seq_length()
+        sink.cached_tokens = known = state.get_seq_length()
         while not sink.ended:
             new = ids[known : known + _PROMPT_TOKENS_PER_STEP]
             known += len(new)
@@ -75,7 +75,7 @@ class TransformersEngine:
                 ids.append(token)
                 sink.write([token], logprobs)
                 if token == self._eos or len(ids) == limit:
-                    sink.end("stop" if token == self._eos else "length", cached)
+                    sink.end("stop" if token == self._eos else "length")
                     break
             yield
         self._prefixes.keep(ids, state)

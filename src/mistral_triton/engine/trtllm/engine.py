@@ -59,7 +59,7 @@ class TrtllmEngine:
         try:
             result = self._submit(list(generation.prompt), sampling)
             async for _ in result:
-                output = result.outputs[0]
+                output, sink.cached_tokens = result.outputs[0], result.cached_tokens
                 ids = output.token_ids[sent:]
                 entries = [] if top is None else output.logprobs[sent:]
                 sink.write(ids, [_logprobs(*pair, top) for pair in zip(ids, entries, strict=False)])
@@ -69,7 +69,7 @@ class TrtllmEngine:
             reason = result.outputs[0].finish_reason
             if reason not in ("stop", "length"):
                 raise RequestError(f"TensorRT-LLM ended the reply early: {reason}.", status=500)
-            sink.end(reason, result.cached_tokens)
+            sink.end(reason)
         except Exception as error:
             sink.fail(as_request_error(error, "TensorRT-LLM"))
         finally:

@@ -19,6 +19,14 @@ _SCALARS = [
 ]
 
 
+def refuse_classic_settings(read: Callable[[str], Any]) -> None:
+    for name in ("text_input", "stop_words", "guided_decoding_guide", *_SCALARS):
+        if read(name) is not None:
+            raise RequestError(
+                f"`{name}` cannot go beside `request`, which holds everything.", name
+            )
+
+
 def classic_request(read: Callable[[str], Any]) -> tuple[Operation, bytes, TextOutput]:
     if (text := read("text_input")) is None:
         raise RequestError("Send either `request` or `text_input`.", "request")
