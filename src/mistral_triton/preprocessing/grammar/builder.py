@@ -121,5 +121,5 @@ def _answers(answer: AnswerFormat, prefix: str) -> list[str]:
 def _gist(error: str) -> str:
     """llguidance's message, without its listing of the grammar."""
     lines = [line for line in error.splitlines() if not re.match(r"\s*(\d+ )?\|", line)]
-    gist = re.sub(r"^at \d+\(\d+\): ", "", " ".join(" ".join(lines).split()))[:400]
+    gist = re.sub(r"^at \d+\(\d+\): ", "", " ".join(" ".join(lines).split()))[:400].rstrip(" ^")
     return f"`pattern`: {gist}" if "regex" in gist else gist
