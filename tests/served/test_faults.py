@@ -46,7 +46,7 @@ def shared_memory(processes):
 @pytest.mark.parametrize("reason", [None, "timeout"])
 def test_an_engine_error_ends_its_own_request_with_an_error(trtllm, reason):
     failing = wish(["one two three"], fail_after=2, reason=reason, step_seconds=0.05)
-    healthy = chat(wish([" on"], times=60, step_seconds=0.01))
+    healthy = chat(wish([" on"], times=200, step_seconds=0.01))
     (other,) = in_background(trtllm, healthy)
     whole = trtllm.chat(chat(failing))
     assert (whole.status_code, whole.json()["error"]["type"]) == (500, "server_error")
@@ -60,7 +60,7 @@ def test_an_engine_error_ends_its_own_request_with_an_error(trtllm, reason):
     messages = anthropic.Anthropic(base_url=trtllm.url, api_key="-").messages
     with pytest.raises(anthropic.APIError, match="TensorRT-LLM"):
         list(messages.create(model="ensemble", messages=[failing], max_tokens=9, stream=True))
-    assert chat_outcome(other.result(), False)["content"] == " on" * 60
+    assert chat_outcome(other.result(), False)["content"] == " on" * 200
     assert "SECRET" not in whole.text + trtllm.log
 
 
