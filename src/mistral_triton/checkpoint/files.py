@@ -31,13 +31,14 @@ class Checkpoint:
     max_context: int | None = None
 
     @classmethod
-    def locate(cls, settings: Settings, *, weights: bool = False) -> "Checkpoint":
+    def locate(cls, settings: Settings, *, for_engine: bool = False) -> "Checkpoint":
         folder = Path(settings.model).expanduser()
         is_local = folder.is_dir()
         folder = folder if is_local else _download(settings.model, _SMALL_FILES)
         checkpoint = cls(folder.resolve(), settings.max_context)
+        needs_weights = for_engine and settings.engine_name != "replay"
         # Asking for the tokenizer refuses another maker's model before gigabytes are fetched.
-        if weights and checkpoint.tokenizer_file and not is_local:
+        if needs_weights and checkpoint.tokenizer_file and not is_local:
             extras = _TRTLLM_FILES if settings.engine_name == "trtllm" else []
             for layout in _WEIGHT_LAYOUTS:
                 if any(_download(settings.model, [layout, *extras]).glob(layout)):

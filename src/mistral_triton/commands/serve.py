@@ -28,7 +28,7 @@ def serve(environment: Mapping[str, str], *, demo: bool) -> int:
         settings = read_settings(Settings, environment)
         check_engine(settings)
         # Downloading here shows the progress, and happens once rather than in three processes.
-        checkpoint = Checkpoint.locate(settings, weights=settings.engine_name != "replay")
+        checkpoint = Checkpoint.locate(settings, for_engine=True)
         _log.info("Loading %s with %s.", settings.model_name, checkpoint.tokenizer_file.name)
         inherited = {k: v for k, v in environment.items() if k != variable("api_key")}
         inherited[variable("served_model_name")] = settings.model_name
@@ -39,7 +39,7 @@ def serve(environment: Mapping[str, str], *, demo: bool) -> int:
         uvloop.run(supervisor.run(listener))
     finally:
         if triton:
-            triton.stop(gently=supervisor.served and not supervisor.failure)
+            triton.stop(gently=supervisor.ended_well)
     if supervisor.failure:
         raise SetupError((triton and triton.load_error) or f"Stopped because {supervisor.failure}.")
     return 0
@@ -49,7 +49,6 @@ class _Supervisor:
     def __init__(
         self, settings: FrontendSettings, triton: TritonProcess | None, *, demo: bool
     ) -> None:
-        self.served = False
         self.failure: str | None = None
         self._settings = settings
         self._triton = triton
@@ -58,6 +57,10 @@ class _Supervisor:
         self._ready, self._stopping = asyncio.Event(), asyncio.Event()
         address = triton.grpc_address if triton else settings.triton_url or ""
         self._link = TritonLink(address, settings.api_key)
+
+    @property
+    def ended_well(self) -> bool:
+        return self._drained and self._ready.is_set() and not self.failure
 
     async def run(self, listener: socket.socket) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -78,7 +81,7 @@ class _Supervisor:
             self._announce()
             await stopping
             await server.drain(self._settings.drain_seconds)
-        self.served, self._drained = self._ready.is_set(), True
+        self._drained = True
         self._link.close()
         await asyncio.wait([linking], timeout=1)
         for task in (watching, linking, ready):

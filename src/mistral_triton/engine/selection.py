@@ -25,7 +25,7 @@ def check_engine(settings: Settings) -> None:
 
 def load_engine(settings: Settings) -> Engine:
     check_engine(settings)
-    checkpoint = Checkpoint.locate(settings, weights=settings.engine_name != "replay")
+    checkpoint = Checkpoint.locate(settings, for_engine=True)
     vocabulary = Vocabulary.load(checkpoint.tokenizer_file)
     # Each engine needs libraries that the others do not.
     match settings.engine_name:

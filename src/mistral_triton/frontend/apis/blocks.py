@@ -48,9 +48,8 @@ class BlockTranslation(Translation):
                 frames += [*map(self.closed, self.blocks[-2:-1]), self.opened(block)]
             if text := self._extend_block(event):
                 frames.append(self.grown(self.blocks[-1], text))
-        if update.finish and self.blocks:
-            self.blocks[-1].cut = update.finish.reason == "length"
-            frames.append(self.closed(self.blocks[-1]))
+        if last := self._end_last_block(update):
+            frames.append(self.closed(last))
         return b"".join(frames)
 
     def absorb(self, updates: list[Update]) -> None:
@@ -59,8 +58,13 @@ class BlockTranslation(Translation):
             for event in update.events:
                 self._begin_block(event)
                 self._extend_block(event)
-            if update.finish and self.blocks:
-                self.blocks[-1].cut = update.finish.reason == "length"
+            self._end_last_block(update)
+
+    def _end_last_block(self, update: Update) -> Block | None:
+        if not (update.finish and self.blocks):
+            return None
+        self.blocks[-1].cut = update.finish.reason == "length"
+        return self.blocks[-1]
 
     def _begin_block(self, event: Event) -> Block | None:
         blocks = self.blocks

@@ -15,7 +15,7 @@ from mistral_triton.preprocessing.prompt.system_prompt import CheckpointSystemPr
 from mistral_triton.preprocessing.prompt.template import ChatTemplate
 from mistral_triton.preprocessing.repair.history import repair_history
 from mistral_triton.preprocessing.repair.messages import MessageReader
-from mistral_triton.preprocessing.repair.turns import Thought, Turn
+from mistral_triton.preprocessing.repair.turns import Thought, Turn, text_of
 from mistral_triton.preprocessing.report import Report
 from mistral_triton.preprocessing.request.answer_format import AnswerFormat, read_answer_format
 from mistral_triton.preprocessing.request.bodies import ChatBody
@@ -39,7 +39,7 @@ class Chat:
     def fitted_to(self, context: Context) -> bytes:
         for turn in self.turns:
             for part in turn.content:
-                context.screen(part if isinstance(part, str) else part.text, "messages")
+                context.screen(text_of(part), "messages")
             for call in turn.calls:
                 context.screen(call.arguments, "messages")
         return context.fit(self.segments, "messages")

@@ -4,7 +4,7 @@ from itertools import groupby
 from operator import attrgetter
 
 from mistral_triton.preprocessing.repair.results import pair_results
-from mistral_triton.preprocessing.repair.turns import Turn, concatenated
+from mistral_triton.preprocessing.repair.turns import Turn, concatenated, text_of
 
 _role = attrgetter("role")
 
@@ -58,7 +58,7 @@ def _place_instructions(turns: list[Turn], repairs: set[str]) -> list[Turn]:
         elif before != "user" and after != "user":
             repairs.add("system_made_user")
             for turn in run:
-                texts = tuple(p if isinstance(p, str) else p.text for p in turn.content)
+                texts = tuple(map(text_of, turn.content))
                 turn.role, turn.content = "user", concatenated([texts], "\n\n")
     return [turn for run in runs for turn in run]
 

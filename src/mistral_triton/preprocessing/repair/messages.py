@@ -14,6 +14,7 @@ from mistral_triton.preprocessing.repair.turns import (
     Thought,
     Turn,
     concatenated,
+    text_of,
 )
 from mistral_triton.preprocessing.request.bodies import FunctionCall, Message
 from mistral_triton.preprocessing.request.tools import prompt_name
@@ -129,7 +130,7 @@ def _part(part: Any, param: str) -> str | Thought:
         case {"type": "thinking", "thinking": str() | list() as thinking}:
             if isinstance(thinking, list):  # the hosted Mistral API nests text parts here
                 inner = [_part(item, f"{param}.thinking") for item in thinking]
-                thinking = "".join(item if isinstance(item, str) else item.text for item in inner)
+                thinking = "".join(map(text_of, inner))
             return Thought(thinking, closed=part.get("closed") is not False)
         case {"type": str(kind)} if kind != "thinking":
             raise RequestError(f"`{param}` is {quoted(kind)}; only text is supported.", param)

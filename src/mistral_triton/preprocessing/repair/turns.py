@@ -16,6 +16,10 @@ class Thought(Struct, frozen=True, gc=False):
 Content = tuple[str | Thought, ...]
 
 
+def text_of(part: str | Thought) -> str:
+    return part if isinstance(part, str) else part.text
+
+
 class Call(Struct, frozen=True, gc=False):
     id: str
     name: str
@@ -36,7 +40,7 @@ class Turn(Struct, gc=False):
 
     @property
     def characters(self) -> int:
-        written = sum(len(part if isinstance(part, str) else part.text) for part in self.content)
+        written = sum(len(text_of(part)) for part in self.content)
         return written + sum(len(call.name) + len(call.arguments) for call in self.calls)
 
 
